@@ -1,0 +1,100 @@
+"""Everything that can happen to a job. `machine.transition` says what each does."""
+
+from enum import Enum, auto
+
+from msgspec import Struct
+
+from asched.core.rows import Declared, Spec
+
+
+class Input(Struct, frozen=True, gc=False):
+    pass
+
+
+class Create(Input, frozen=True):
+    enabled: bool
+
+
+class Update(Input, frozen=True):
+    spec: Spec
+
+
+class Replace(Input, frozen=True):
+    spec: Spec
+    enabled: bool
+
+
+class Redeclare(Input, frozen=True):
+    declared: Declared
+
+
+class Enable(Input, frozen=True):
+    pass
+
+
+class Disable(Input, frozen=True):
+    pass
+
+
+class Drop(Input, frozen=True):
+    force: bool
+
+
+class Reschedule(Input, frozen=True):
+    at: int
+
+
+class Request(Input, frozen=True):
+    """Someone asks for a manual run."""
+
+    run_key: str
+    force: bool
+
+
+class Withdraw(Input, frozen=True):
+    """A manual run that has not started is no longer wanted."""
+
+    run_key: str
+
+
+class Stop(Input, frozen=True):
+    pass
+
+
+class Rewind(Input, frozen=True):
+    """The clock may have been set back."""
+
+
+class Offer(Input, frozen=True):
+    """A node with a free slot offers to run a due job. If it may, the job gets a claim with this token."""
+
+    token: str
+    node: int
+    node_name: str
+
+
+class Overrun(Input, frozen=True):
+    """An attempt has passed its `max_run_duration`."""
+
+    token: str
+
+
+class Ending(Enum):
+    SUCCEEDED = auto()
+    FAILED = auto()
+    STOPPED = auto()
+    SHUT_DOWN = auto()
+    DIED = auto()
+
+
+class Finish(Input, frozen=True):
+    """An attempt has ended. Its times are missing if another node reports that."""
+
+    token: str
+    ending: Ending
+    started: int | None = None
+    duration: int | None = None
+    result: str | None = None
+    summary: str | None = None
+    error: str | None = None
+    error_code: int = 0

@@ -1,0 +1,168 @@
+"""What people and deploys do to a job."""
+
+from msgspec.structs import replace
+
+from asched.core import planning
+from asched.core.inputs import (
+    Create,
+    Disable,
+    Drop,
+    Enable,
+    Ending,
+    Finish,
+    Redeclare,
+    Replace,
+    Reschedule,
+    Rewind,
+    Update,
+)
+from asched.core.machine.endings import resume, settle
+from asched.core.machine.journal import Journal
+from asched.core.machine.runs import close_attempt
+from asched.core.rows import ENDED, JobRow, JobState, Spec
+from asched.errors import InvalidValueError, StateError
+from asched.instants import show
+
+
+def create(job: JobRow, created: Create, journal: Journal) -> JobRow | None:
+    job = replace(job, status=JobState.SCHEDULED if created.enabled else JobState.DISABLED)
+    return settle(planning.plan_repeats(job, journal.now) if job.repeats else planning.plan_once(job), journal)
+
+
+def update(job: JobRow, change: Update, journal: Journal) -> JobRow | None:
+    return settle(_respecify(job, change.spec, journal), journal)
+
+
+def _respecify(job: JobRow, spec: Spec, journal: Journal) -> JobRow:
+    old, now = job.spec, journal.now
+    if spec == old:
+        return job
+    changed = [name for name in Spec.__struct_fields__ if getattr(old, name) != getattr(spec, name)]
+    journal.log(job, "UPDATE", ", ".join(changed))
+    job = replace(job, spec=spec)
+    if not planning.same_schedule(old, spec):
+        return _replan(job, now)
+    if spec.failure_backoff is None and job.next_at is not None:
+        job = replace(job, backoff_at=None)
+    if spec.end_date != old.end_date:
+        if job.next_at is None and job.repeats:
+            return planning.plan_repeats(job, now)
+        if (at := job.next_at or job.backoff_at) is not None and not planning.allows(spec, at):
+            return planning.aim(job, None)
+    if spec.jitter != old.jitter and job.moved_from is None:
+        return replace(planning.aim(job, job.next_at), backoff_at=job.backoff_at)
+    return job
+
+
+def _replan(job: JobRow, now: int) -> JobRow:
+    """Starts on a new schedule."""
+    if job.done_through is not None:
+        # An occurrence of the old schedule that ran ahead of its time must not hold up the new one.
+        job = replace(job, done_through=min(job.done_through, max(now, job.last_start or now)))
+    if job.repeats:
+        return planning.plan_repeats(job, now)
+    if job.spec.start_date is None:
+        job = replace(job, created=now)
+    job = planning.plan_once(job)
+    already_running = job.under_way and job.next_at is not None and job.next_at <= now
+    return planning.aim(job, None) if already_running else job
+
+
+def replace_definition(job: JobRow, new: Replace, journal: Journal) -> JobRow | None:
+    """A repeating job keeps its rhythm if its schedule is the same. A one-off job is a new one."""
+    now = journal.now
+    if not planning.same_schedule(job.spec, new.spec):
+        job = replace(job, created=now, runs_used=0)
+    job = _respecify(job, new.spec, journal)
+    if not job.repeats:
+        claim = job.claim and replace(job.claim, run=replace(job.claim.run, superseded=True))
+        job = replace(job, created=now, claim=claim, retry=None, failure_count=0)
+        return create(job, Create(new.enabled), journal)
+    if not new.enabled:
+        job = disable(job, Disable(), journal)
+    elif not job.enabled:
+        job = _restart(job, journal)
+    return settle(job, journal)
+
+
+def redeclare(job: JobRow, change: Redeclare, journal: Journal) -> JobRow | None:
+    """What differs from the last declaration wins; the rest stays as an operator may have set it."""
+    new = change.declared.applied
+    old = job.declared.applied if job.declared else replace(new, spec=job.spec, enabled=True)
+    edits = {
+        name: getattr(new.spec, name)
+        for name in Spec.__struct_fields__
+        if getattr(new.spec, name) != getattr(old.spec, name)
+    }
+    if edits.keys() & {"start_date", "start_zone"}:
+        edits |= {"start_date": new.spec.start_date, "start_zone": new.spec.start_zone}
+    job = _respecify(replace(job, declared=change.declared), replace(job.spec, **edits), journal)
+    if old.enabled and not new.enabled:
+        job = disable(job, Disable(), journal)
+    elif new.enabled and not old.enabled and not job.enabled:
+        job = _restart(job, journal)
+    return settle(job, journal)
+
+
+def _restart(job: JobRow, journal: Journal) -> JobRow:
+    journal.log(job, "ENABLE")
+    if job.status is JobState.COMPLETED or (planning.out_of_runs(job) and not job.under_way):
+        job = replace(job, runs_used=0, run_count=0)
+    job = resume(job, journal.now)
+    if not job.repeats and job.next_at is None and not job.under_way:
+        return planning.plan_once(job, not_before=journal.now)
+    return job
+
+
+def enable(job: JobRow, _: Enable, journal: Journal) -> JobRow:
+    if job.enabled:
+        return job
+    job = _restart(job, journal)
+    if job.next_at is None and not job.under_way:
+        raise StateError(
+            f"Job {job.name!r} has no occurrence left, so it cannot be enabled. "
+            "Give it a later end_date or another schedule first."
+        )
+    return job
+
+
+def disable(job: JobRow, _: Disable, journal: Journal) -> JobRow:
+    if job.status is JobState.DISABLED or job.status in ENDED:
+        return job
+    journal.log(job, "DISABLE")
+    return replace(job, status=JobState.DISABLED, retry=None, backoff_at=None)
+
+
+def drop(job: JobRow, dropped: Drop, journal: Journal) -> None:
+    if job.claim is not None:
+        if not dropped.force:
+            raise StateError(f"Job {job.name!r} is running. Pass force=True to stop the run and drop the job.")
+        close_attempt(job, Finish(job.claim.token, Ending.STOPPED, summary="its job was dropped"), journal)
+    journal.log(job, "DROP")
+
+
+def reschedule(job: JobRow, move: Reschedule, journal: Journal) -> JobRow:
+    at = max(move.at, journal.now)
+    if not job.enabled:
+        raise StateError(f"Job {job.name!r} is {job.status}, so it has no next run to move. Enable it first.")
+    if job.repeats and (job.next_at is None or planning.out_of_runs(job)):
+        raise StateError(f"Job {job.name!r} is on its last run. Raise max_runs or end_date first.")
+    if not planning.allows(job.spec, at):
+        raise InvalidValueError(f"Job {job.name!r}: at={show(at)} is after its end_date. Move end_date first.")
+    journal.log(job, "UPDATE", f"next run moved to {show(at)}")
+    if job.retry is not None and not job.repeats:
+        return replace(job, retry=replace(job.retry, due=at))
+    if job.backoff_at is not None and (job.next_at is None or at < job.next_at):
+        return replace(job, backoff_at=at)
+    moved_from = next(each for each in (job.moved_from, job.next_at, at) if each is not None)
+    return replace(job, next_at=at, next_jitter=0, moved_from=moved_from, backoff_at=None)
+
+
+def rewind(job: JobRow, _: Rewind, journal: Journal) -> JobRow | None:
+    now = journal.now
+    if job.clock_mark is None or job.clock_mark <= now + planning.WRONG_CLOCK:
+        return job
+    journal.log(job, "UPDATE", f"rescheduled from now: the clock had been at {show(job.clock_mark)}")
+    retry = job.retry and replace(job.retry, due=now)
+    job = replace(job, created=min(job.created, now), done_through=None, retry=retry)
+    return settle(planning.plan_repeats(job, now), journal)

@@ -1,0 +1,52 @@
+"""How a job breaks, mends and ends."""
+
+from msgspec.structs import replace
+
+from asched.core import planning
+from asched.core.machine.journal import Journal
+from asched.core.rows import JobRow, JobState
+
+
+def break_job(job: JobRow, journal: Journal) -> JobRow:
+    count = job.failure_count
+    reason = f"{count} failed run{'' if count == 1 else 's'} in a row (max_failures={job.spec.max_failures})"
+    journal.log(job, "BROKEN", reason)
+    return replace(job, status=JobState.BROKEN, retry=None, backoff_at=None)
+
+
+def resume(job: JobRow, now: int) -> JobRow:
+    """Enables `job` from now on: the time that it was not enabled owes no runs."""
+    job = replace(job, status=JobState.SCHEDULED, failure_count=0, backoff_at=None)
+    if job.repeats:
+        return planning.plan_repeats(job, now)
+    if job.next_at is not None and job.next_at < now:
+        return planning.plan_once(job, not_before=now)
+    return job
+
+
+def mend(job: JobRow, journal: Journal) -> JobRow:
+    """A forced run of a broken job has succeeded."""
+    job = resume(job, journal.now)
+    if planning.next_start(job) is None:
+        return _end(job, JobState.SUCCEEDED, journal)
+    journal.log(job, "ENABLE", "mended by a successful run")
+    return job
+
+
+def settle(job: JobRow, journal: Journal, last_run: JobState | None = None) -> JobRow | None:
+    """Ends a job that has nothing left to do. `last_run` is how a scheduled run has just ended."""
+    if job.claim is not None or job.request is not None or planning.next_start(job) is not None:
+        return job
+    if not job.enabled and last_run is None:
+        return job
+    job = _end(job, last_run, journal)
+    went_well = job.status in (JobState.SUCCEEDED, JobState.COMPLETED)
+    return None if went_well and job.spec.auto_drop and job.declared is None else job
+
+
+def _end(job: JobRow, last_run: JobState | None, journal: Journal) -> JobRow:
+    if job.repeats or last_run is None:
+        used_up = planning.out_of_runs(job)
+        journal.log(job, "COMPLETED", "max_runs is reached" if used_up else "no occurrence is left")
+        last_run = JobState.COMPLETED
+    return replace(job, status=last_run, backoff_at=None)

@@ -1,0 +1,209 @@
+"""The life of a run: asked for, started, tried again, counted."""
+
+from msgspec.structs import replace
+
+from asched.core import planning
+from asched.core.inputs import Ending, Finish, Offer, Overrun, Request, Stop, Withdraw
+from asched.core.lanes import MAX_DEATHS
+from asched.core.machine.endings import break_job, mend, settle
+from asched.core.machine.journal import Journal
+from asched.core.rows import Claim, Details, JobRow, JobState, Run
+from asched.errors import StateError
+from asched.instants import show, to_timedelta
+
+_STATUSES = {Ending.SUCCEEDED: JobState.SUCCEEDED, Ending.FAILED: JobState.FAILED}
+_REASONS = {
+    Ending.STOPPED: "stopped on request",
+    Ending.SHUT_DOWN: "cut short by a shutdown",
+    Ending.DIED: "its node died",
+}
+
+
+def request(job: JobRow, asked: Request, journal: Journal) -> JobRow:
+    if job.claim is not None or job.request is not None:
+        raise StateError(
+            f"Job {job.name!r} is {'running' if job.claim else 'about to run'} already. "
+            "Wait for that run to end, or call stop_job."
+        )
+    run = Run(asked.run_key, journal.now, journal.now, manual=True, forced=asked.force)
+    if _barred(job, run):
+        raise StateError(
+            f"Job {job.name!r} is {job.status} with failure_count={job.failure_count} and "
+            f"max_failures={job.spec.max_failures}. Pass force=True to run it anyway, "
+            f"or {'raise max_failures' if job.enabled else 'enable it'}."
+        )
+    return replace(job, request=run)
+
+
+def _barred(job: JobRow, run: Run) -> bool:
+    return not run.forced and (job.at_failure_limit or job.status is JobState.BROKEN)
+
+
+def withdraw(job: JobRow, withdrawn: Withdraw, journal: Journal) -> JobRow | None:
+    if job.request is None or job.request.key != withdrawn.run_key:
+        return job
+    return settle(replace(job, request=None), journal)
+
+
+def stop(job: JobRow, _: Stop, journal: Journal) -> JobRow | None:
+    if job.claim is not None:
+        return replace(job, claim=replace(job.claim, stopping=True))
+    if job.request is None and job.retry is None:
+        raise StateError(
+            f"Job {job.name!r} is {job.state}, so there is no run to stop. To keep it from running, disable it."
+        )
+    journal.log(job, "STOP", "a run that waited to start was stopped on request")
+    if job.retry is not None and job.request is None:
+        return _end_run(replace(job, retry=None), job.retry, JobState.STOPPED, journal)
+    return settle(replace(job, request=None), journal)
+
+
+def offer(job: JobRow, offered: Offer, journal: Journal) -> JobRow | None:
+    """Starts what is due. Where a rule forbids that, the job moves on without a claim."""
+    now = journal.now
+    if job.due is None or job.due > now:
+        return job
+    if (run := job.request) is not None:
+        job = replace(job, request=None)
+        return settle(job, journal) if _barred(job, run) else _claim(job, run, offered, now)
+    if (run := job.retry) is not None:
+        limit = planning.retry_gives_way_at(job, run)
+        job = replace(job, retry=None)
+        if not job.at_failure_limit and (limit is None or now < limit):
+            return _claim(job, run, offered, now)
+        return break_job(job, journal) if run.recovering else _end_run(job, run, JobState.FAILED, journal)
+    if job.at_failure_limit:
+        return break_job(job, journal)
+    if job.backoff_at is not None and (job.next_at is None or now < job.next_at):
+        run = Run(offered.token, job.backoff_at, job.backoff_at)
+        return _claim(replace(job, backoff_at=None), run, offered, now)
+    return _start_occurrence(job, offered, journal)
+
+
+def _start_occurrence(job: JobRow, offered: Offer, journal: Journal) -> JobRow | None:
+    now, limit = journal.now, job.spec.schedule_limit
+    advanced = planning.advance(job)
+    # With catch_up, only occurrences that are too late anyway are passed over together.
+    horizon = now if not job.spec.catch_up else None if limit is None else now - limit - 1
+    if horizon is not None and advanced.next_at is not None and advanced.next_at <= horizon:
+        assert job.next_at is not None
+        latest = planning.latest_occurrence(job, advanced.next_at, horizon)
+        journal.log(job, "MISSED", f"passed over what was due from {show(job.next_at)} until {show(latest)}")
+        job = planning.aim(job, latest)
+        advanced = planning.advance(job)
+    assert job.next_at is not None
+    run = Run(offered.token, job.next_at, job.next_at + job.next_jitter)
+    if run.due > now:
+        return replace(job, backoff_at=None)
+    if limit is not None and now - run.due > limit:
+        return _skip(advanced, run, limit, journal)
+    return _claim(advanced, run, offered, now)
+
+
+def _skip(job: JobRow, run: Run, limit: int, journal: Journal) -> JobRow | None:
+    reason = (
+        f"the run due at {show(run.due)} was {to_timedelta(journal.now - run.due)} late, "
+        f"past schedule_limit={to_timedelta(limit)}"
+    )
+    if job.repeats:
+        journal.log(job, "MISSED", reason)
+        return settle(job, journal)
+    details = Details(run.key, run.scheduled_at, journal.now, 0, error_code=1, error=reason)
+    journal.log(job, "MISSED", reason, "FAILED", details)
+    return settle(replace(job, last_error=reason), journal, JobState.FAILED)
+
+
+def _claim(job: JobRow, run: Run, offered: Offer, now: int) -> JobRow:
+    return replace(job, claim=Claim(run, offered.token, offered.node, offered.node_name, now), last_start=now)
+
+
+def overrun(job: JobRow, late: Overrun, journal: Journal) -> JobRow:
+    if job.claim is not None and job.claim.token == late.token:
+        journal.log(job, "OVER_MAX_DUR", f"the run that started at {show(job.claim.started)} is still going")
+    return job
+
+
+def finish(job: JobRow, report: Finish, journal: Journal) -> JobRow | None:
+    claim = job.claim
+    if claim is None or claim.token != report.token:
+        return job  # The run has changed hands, or this result is in already.
+    run = claim.run
+    cut_short = report.ending in (Ending.SHUT_DOWN, Ending.DIED) and not claim.stopping
+    poisonous = cut_short and report.ending is Ending.DIED and run.deaths + 1 >= MAX_DEATHS
+    if poisonous:
+        reason = f"the process died {MAX_DEATHS} times in a row while it had this run"
+        report = Finish(report.token, Ending.FAILED, summary=reason, error=reason, error_code=1)
+    job = close_attempt(job, report, journal)
+    if report.ending is Ending.FAILED and not (poisonous or claim.stopping):
+        if (retrying := _retry(job, run, journal.now)) is not None:
+            return retrying
+    elif cut_short and not poisonous:
+        return _recover(job, run, report.ending is Ending.DIED, journal)
+    return _end_run(job, run, _STATUSES.get(report.ending, JobState.STOPPED), journal)
+
+
+def close_attempt(job: JobRow, report: Finish, journal: Journal) -> JobRow:
+    """Writes the attempt in flight into the history, and lets go of its claim."""
+    claim = job.claim
+    assert claim is not None
+    run = claim.run
+    started = claim.started if report.started is None else report.started
+    duration = max(0, journal.now - started) if report.duration is None else report.duration
+    info = report.summary or _REASONS.get(report.ending)
+    details = Details(
+        run.key,
+        run.scheduled_at,
+        started,
+        duration,
+        run.attempt,
+        claim.node_name,
+        report.error_code,
+        report.error or info,
+        report.result,
+    )
+    operation = "RECOVERY_RUN" if run.recovering else "RETRY_RUN" if run.retries else "RUN"
+    journal.log(job, operation, info, _STATUSES.get(report.ending, JobState.STOPPED).value, details)
+    last_error = info if report.ending in _STATUSES else job.last_error
+    return replace(job, claim=None, last_start=started, last_duration=duration, last_error=last_error)
+
+
+def _retry(job: JobRow, run: Run, now: int) -> JobRow | None:
+    """The job waiting for the next attempt of a failed run, if there is to be one."""
+    if run.manual or run.superseded or not job.enabled or (at := planning.retry_time(job, run, now)) is None:
+        return None
+    run = replace(run, due=at, attempt=run.attempt + 1, retries=run.retries + 1, deaths=0, recovering=False)
+    job = replace(job, retry=run)
+    limit = planning.retry_gives_way_at(job, run)
+    return job if limit is None or at < limit else None
+
+
+def _recover(job: JobRow, run: Run, died: bool, journal: Journal) -> JobRow | None:
+    if run.superseded or not job.spec.restart_on_recovery:
+        return settle(job, journal, None if run.manual else JobState.STOPPED)
+    due = min(run.due, journal.now)
+    run = replace(run, due=due, attempt=run.attempt + 1, deaths=run.deaths + died, recovering=True)
+    if run.manual:
+        return replace(job, request=run)
+    return replace(job, retry=run) if job.enabled else job
+
+
+def _end_run(job: JobRow, run: Run, status: JobState, journal: Journal) -> JobRow | None:
+    failed = status is JobState.FAILED
+    in_a_row = job.failure_count
+    if not run.superseded:
+        in_a_row = in_a_row + 1 if failed else 0 if status is JobState.SUCCEEDED else in_a_row
+    job = replace(
+        job,
+        run_count=job.run_count + 1,
+        runs_used=job.runs_used + (not run.manual and not run.superseded),
+        failure_count=in_a_row,
+        total_failures=job.total_failures + failed,
+    )
+    if failed and job.enabled and job.at_failure_limit:
+        return break_job(job, journal)
+    if run.manual or run.superseded:
+        mended = status is JobState.SUCCEEDED and job.status is JobState.BROKEN
+        return mend(job, journal) if mended else settle(job, journal)
+    if failed:
+        job = replace(job, backoff_at=planning.backoff_time(job, journal.now))
+    return settle(job, journal, status)

@@ -1,0 +1,159 @@
+"""When a job runs next. Nothing here changes a state or a counter."""
+
+from hashlib import blake2b
+
+from msgspec.structs import replace
+
+from asched.core.rows import JobRow, Ladder, Run, Spec
+from asched.errors import InvalidValueError, brief
+from asched.instants import DAY, LAST_INSTANT, MINUTE, SECOND
+from asched.schedules import timetable
+from asched.schedules.timetable import Timetable
+
+ORACLE_LADDER = Ladder(times=6, delay=SECOND, factor=10)
+START_GRACE = MINUTE  # A start_date this recent counts as now.
+WRONG_CLOCK = DAY  # A clock that is set back by more than this was wrong before.
+
+
+def _start(job: JobRow) -> int:
+    return job.created if job.spec.start_date is None else job.spec.start_date
+
+
+def _timetable(job: JobRow) -> Timetable:
+    spec = job.spec
+    assert spec.repeat_interval is not None
+    return timetable(spec.repeat_interval, _start(job), spec.start_date is not None, spec.zone)
+
+
+def allows(spec: Spec, at: int) -> bool:
+    """Whether `end_date` lets a run be scheduled at `at`."""
+    return spec.end_date is None or (at <= spec.end_date and spec.end_date != spec.start_date)
+
+
+def check_fires(job: JobRow, spec: Spec) -> None:
+    """Refuses to give `job` a schedule that has no occurrence at all."""
+    job = replace(job, spec=spec)
+    if job.repeats and _timetable(job).after(_start(job) - 1) is None:
+        raise InvalidValueError(
+            f"Job {job.name!r}: repeat_interval={brief(job.spec.repeat_interval)} can never fire: "
+            "no time from its start on matches all of it. Loosen a clause, or move start_date."
+        )
+
+
+def same_schedule(old: Spec, new: Spec) -> bool:
+    if (old.repeat_interval, old.start_date) != (new.repeat_interval, new.start_date):
+        return False
+    return old.zone == new.zone or not isinstance(new.repeat_interval, str)
+
+
+def occurrence_after(job: JobRow, instant: int) -> int | None:
+    at = _timetable(job).after(instant) if job.repeats else None
+    return at if at is not None and allows(job.spec, at) else None
+
+
+def latest_occurrence(job: JobRow, known: int, until: int) -> int:
+    end = job.spec.end_date
+    return _timetable(job).latest(known, until if end is None else min(until, end))
+
+
+def _jitter(job: JobRow, at: int) -> int:
+    span = job.spec.jitter
+    assert span
+    if (following := occurrence_after(job, at)) is not None:
+        span = min(span, following - at)  # So that jitter never costs an occurrence.
+    digest = blake2b(f"{job.salt} {job.key} {at}".encode(), digest_size=8).digest()
+    return min(int.from_bytes(digest) % span, LAST_INSTANT - at)
+
+
+def aim(job: JobRow, at: int | None) -> JobRow:
+    """Makes the occurrence `at` the next run."""
+    jitter = _jitter(job, at) if job.spec.jitter and at is not None else 0
+    return replace(job, next_at=at, next_jitter=jitter, moved_from=None, backoff_at=None)
+
+
+def plan_once(job: JobRow, not_before: int | None = None) -> JobRow:
+    """Aims a one-off job at its start."""
+    at = _start(job) if not_before is None else max(_start(job), not_before)
+    return aim(job, at if allows(job.spec, at) else None)
+
+
+def plan_repeats(job: JobRow, now: int) -> JobRow:
+    """Aims a repeating job at its first occurrence from now on that has not run."""
+    start = job.spec.start_date
+    floor = start if start is not None and now - START_GRACE < start < now else now
+    at = occurrence_after(job, floor - 1 if job.done_through is None else max(floor - 1, job.done_through))
+    return aim(job, latest_occurrence(job, at, now) if at is not None and at < now else at)
+
+
+def passed_by_next(job: JobRow) -> int:
+    """The instant up to which the schedule is used up once the next run has started."""
+    assert job.next_at is not None
+    return max(at for at in (job.next_at, job.moved_from, job.done_through) if at is not None)
+
+
+def advance(job: JobRow) -> JobRow:
+    """Uses up the next run."""
+    passed = passed_by_next(job)
+    return aim(replace(job, done_through=passed), occurrence_after(job, passed))
+
+
+def out_of_runs(job: JobRow) -> bool:
+    """Whether `max_runs` allows no run beyond the one under way."""
+    limit = job.spec.max_runs
+    return limit is not None and job.repeats and job.runs_used + job.under_way >= limit
+
+
+def _grown(first: int, factor: float, steps: int, longest: int | None = None) -> int:
+    try:
+        wait = round(first * factor**steps)
+    except OverflowError:
+        wait = LAST_INSTANT if first else 0
+    return wait if longest is None else min(wait, longest)
+
+
+def retry_gives_way_at(job: JobRow, run: Run) -> int | None:
+    """The regular occurrence at which the next attempt of `run` is given up."""
+    return None if run.recovering or job.spec.catch_up or out_of_runs(job) else job.next_at
+
+
+def retry_time(job: JobRow, run: Run, now: int) -> int | None:
+    """When the ladder would try `run` again, if it has a rung left."""
+    ladder = job.spec.restart_on_failure
+    if isinstance(ladder, bool):
+        if not ladder:
+            return None
+        ladder = ORACLE_LADDER
+    if run.retries >= ladder.times:
+        return None
+    return min(now + _grown(ladder.delay, ladder.factor, run.retries, ladder.max_delay), LAST_INSTANT)
+
+
+def backoff_time(job: JobRow, now: int) -> int | None:
+    """When `failure_backoff` runs a job that has just failed, unless its regular time is sooner."""
+    if job.spec.failure_backoff is None:
+        return None
+    at = min(now + _grown(job.spec.failure_backoff, 2.0, job.failure_count - 1), LAST_INSTANT)
+    if job.next_at is None:
+        return at if not job.repeats and allows(job.spec, at) else None
+    return at if at < job.next_at else None
+
+
+def next_start(job: JobRow) -> int | None:
+    """When the schedule next wants a node for `job`."""
+    if job.retry is not None:
+        limit = retry_gives_way_at(job, job.retry)
+        return job.retry.due if limit is None else min(job.retry.due, limit)
+    if out_of_runs(job):
+        return None
+    if job.backoff_at is not None:
+        return job.backoff_at
+    return None if job.next_at is None else job.next_at + job.next_jitter
+
+
+def clock_mark(job: JobRow) -> int | None:
+    if not job.repeats:
+        return None
+    if job.done_through is not None and job.last_start is not None:
+        # A run that was moved ahead of its occurrence leaves `done_through` in the future.
+        return min(job.done_through, job.last_start)
+    return job.created if job.spec.start_date is None else None

@@ -1,0 +1,208 @@
+"""What a store holds. Times and durations are microseconds (see `asched.instants`).
+
+These classes are the stored format: SQL stores keep them as JSON and leave out what equals its
+default. Renaming a field or changing a default needs a new format version and a migration.
+"""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class JobState(StrEnum):
+    DISABLED = "DISABLED"
+    SCHEDULED = "SCHEDULED"
+    RUNNING = "RUNNING"
+    RETRY_SCHEDULED = "RETRY SCHEDULED"
+    SUCCEEDED = "SUCCEEDED"
+    FAILED = "FAILED"
+    STOPPED = "STOPPED"
+    COMPLETED = "COMPLETED"
+    BROKEN = "BROKEN"
+    CHAIN_STALLED = "CHAIN_STALLED"
+    REMOTE = "REMOTE"
+
+
+ENDED = frozenset({JobState.SUCCEEDED, JobState.FAILED, JobState.STOPPED, JobState.COMPLETED})
+
+
+class Row(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Rows hold no cycles, so the garbage collector need not visit a million of them."""
+
+
+class Ladder(Row, frozen=True):
+    times: int
+    delay: int
+    factor: float
+    max_delay: int | None = None
+
+
+class Spec(Row, frozen=True):
+    """A job's attributes."""
+
+    job_action: str
+    arguments: str = "[]"
+    repeat_interval: str | int | None = None
+    start_date: int | None = None
+    end_date: int | None = None
+    timezone: str | None = None
+    auto_drop: bool = True
+    max_failures: int | None = None
+    max_runs: int | None = None
+    restart_on_failure: bool | Ladder = False
+    failure_backoff: int | None = None
+    restart_on_recovery: bool = True
+    schedule_limit: int | None = None
+    catch_up: bool = False
+    jitter: int | None = None
+    timeout: int | None = None
+    max_run_duration: int | None = None
+    job_priority: int = 3
+    comments: str | None = None
+    start_zone: str | None = None
+    # The zone of the scheduler that made the job, so that all nodes compute the same times.
+    default_zone: str = "UTC"
+
+    @property
+    def zone(self) -> str:
+        return self.timezone or self.start_zone or self.default_zone
+
+
+class Declaration(Row, frozen=True):
+    """A job as a program declares it."""
+
+    name: str
+    spec: Spec
+    enabled: bool = True
+
+
+class Declared(Row, frozen=True):
+    """The declaration that a job follows, and the fingerprints of those seen for it, oldest first."""
+
+    applied: Declaration
+    versions: tuple[str, ...]
+
+
+class Run(Row, frozen=True):
+    """One run, at the attempt that is under way or comes next."""
+
+    key: str
+    scheduled_at: int
+    due: int
+    manual: bool = False
+    forced: bool = False
+    attempt: int = 1
+    retries: int = 0
+    deaths: int = 0
+    recovering: bool = False
+    superseded: bool = False  # Its one-off job was replaced, so it has no say in that job's future.
+
+
+class Claim(Row, frozen=True):
+    """An attempt in flight. Only a result that carries its token is accepted."""
+
+    run: Run
+    token: str
+    node: int
+    node_name: str
+    started: int
+    stopping: bool = False
+
+
+class JobRow(Row, frozen=True):
+    id: int
+    name: str
+    key: str
+    spec: Spec
+    created: int
+    salt: int = 0  # Makes jitter differ between jobs and between stores.
+    declared: Declared | None = None
+    # SCHEDULED while the job is enabled, else why it is not. Runs do not show here.
+    status: JobState = JobState.SCHEDULED
+
+    next_at: int | None = None
+    next_jitter: int = 0
+    moved_from: int | None = None  # The occurrence that `next_at` stands for, after a reschedule.
+    backoff_at: int | None = None
+    done_through: int | None = None  # No occurrence up to here may run again.
+
+    claim: Claim | None = None
+    retry: Run | None = None  # A scheduled run between two attempts.
+    request: Run | None = None  # A manual run that waits for a node.
+
+    runs_used: int = 0  # Toward `max_runs`.
+    run_count: int = 0
+    failure_count: int = 0
+    total_failures: int = 0
+    last_start: int | None = None
+    last_duration: int | None = None
+    last_error: str | None = None
+
+    # The state machine derives these from the rest, for stores to index.
+    state: JobState = JobState.SCHEDULED
+    due: int | None = None
+    lane: str = ""
+    clock_mark: int | None = None  # The latest clock reading that the schedule relies on.
+
+    @property
+    def enabled(self) -> bool:
+        return self.status is JobState.SCHEDULED
+
+    @property
+    def repeats(self) -> bool:
+        return self.spec.repeat_interval is not None
+
+    @property
+    def at_failure_limit(self) -> bool:
+        return self.spec.max_failures is not None and self.failure_count >= self.spec.max_failures
+
+    @property
+    def under_way(self) -> bool:
+        """Whether a scheduled run has begun and not yet ended."""
+        return self.retry is not None or (self.claim is not None and not self.claim.run.manual)
+
+
+class Details(Row, frozen=True):
+    """What is known of one attempt."""
+
+    run_key: str
+    scheduled_at: int
+    started: int
+    duration: int
+    attempt: int = 1
+    node: str | None = None
+    error_code: int = 0
+    error: str | None = None
+    result: str | None = None
+
+
+class Entry(Row, frozen=True):
+    """A line of history. One about an attempt has a status and details."""
+
+    at: int
+    job_name: str
+    key: str
+    operation: str
+    info: str | None = None
+    status: str | None = None
+    details: Details | None = None
+
+
+class NodeRow(Row, frozen=True):
+    """One stay of a scheduler in a store, and what it can do. Tasks and declarations go by key."""
+
+    id: int
+    name: str
+    executes: bool
+    tasks: frozenset[str]
+    declares: dict[str, Declaration]
+
+
+class Lease(Row, frozen=True):
+    """A node's sign of life. Others watch `beats` change, so no two clocks are ever compared for it."""
+
+    node: int
+    length: int
+    beats: int = 0
+    renewed_at: int | None = None  # By the system clock, if the node renews even while idle.
+    busy: bool = False  # Whether it holds a claim; the store fills this in.
