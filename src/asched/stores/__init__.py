@@ -1,0 +1,1 @@
+"""Where jobs and their history live. `protocol` says what a store must do."""

@@ -1,0 +1,97 @@
+"""What the engine asks of a store. A store holds no rules: it finds rows and writes them."""
+
+from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
+from typing import Any, Protocol, TypeVar
+
+from asched.core.rows import Entry, JobRow, JobState, Lease, NodeRow
+
+T = TypeVar("T")
+
+Change = tuple[JobRow | None, JobRow | None]
+"""A job before and after. `None` on the left makes it, `None` on the right drops it."""
+
+
+class Transaction(Protocol):
+    """A consistent view of a store. It sees its own writes, and nobody else changes a job it has read."""
+
+    wrote: bool
+
+    async def serials(self, count: int) -> range:
+        """Numbers that this store has never given out, in rising order."""
+
+    async def jobs(self, keys: Collection[str]) -> dict[str, JobRow]:
+        """Those of the jobs that exist, by key."""
+
+    async def list_jobs(self, state: JobState | None, before: int | None, limit: int) -> list[JobRow]:
+        """The newest jobs with an id under `before`, oldest first."""
+
+    async def due_jobs(self, now: int, accepts: Callable[[str], bool], limit: int) -> list[JobRow]:
+        """The first jobs due by `now` in accepted lanes: by priority, then due time, then id."""
+
+    async def next_due(self, now: int) -> int | None:
+        """When the next job falls due after `now`. Lanes that have a due job may be left out."""
+
+    async def claimed_by(self, node: int) -> list[JobRow]:
+        """The jobs on which a node has a claim, oldest first."""
+
+    async def marked_after(self, instant: int, limit: int) -> list[JobRow]:
+        """Some jobs whose `clock_mark` is later than `instant`."""
+
+    async def save(self, changes: Sequence[Change], entries: Sequence[Entry]) -> None:
+        """Writes jobs, each at most once, and appends history."""
+
+    async def history(
+        self, key: str | None, runs_only: bool, before: int | None, limit: int
+    ) -> list[tuple[int, Entry]]:
+        """The newest entries with an id under `before`, oldest first, with their ids."""
+
+    async def purge(self, through: int, key: str | None, limit: int) -> int:
+        """Deletes up to `limit` entries written at or before `through`, and says how many."""
+
+    async def task_names(self) -> dict[str, str]:
+        """Every task name that a node has ever registered, by key."""
+
+    async def add_task_names(self, names: Mapping[str, str]) -> None: ...
+
+    async def nodes(self) -> list[NodeRow]:
+        """In the order of their ids."""
+
+    async def has_node(self, node: int) -> bool: ...
+
+    async def put_node(self, node: NodeRow, lease: Lease) -> None:
+        """Adds a node. One that is there already is replaced and keeps its lease."""
+
+    async def remove_node(self, node: int) -> None: ...
+
+    async def leases(self) -> list[Lease]:
+        """One for each node, in the order of their ids."""
+
+    async def renew(self, node: int, at: int | None) -> None:
+        """Adds one to a node's beats, if the node is there."""
+
+
+Operation = Callable[[Transaction], Coroutine[Any, Any, T]]
+"""The body of a transaction. It awaits nothing but the transaction, so a store may run it in a thread."""
+
+
+class Store(Protocol):
+    """One scheduler's way to a store. Trouble with the medium is a `StoreError`."""
+
+    @property
+    def shared(self) -> bool:
+        """Whether other processes may be using it, in real time."""
+
+    async def open(self) -> None: ...
+
+    async def close(self) -> None: ...
+
+    async def read(self, operation: Operation[T]) -> T: ...
+
+    async def write(self, operation: Operation[T]) -> T:
+        """Returns once all that `operation` wrote is durable. If that raises, nothing is written.
+
+        Writes take effect in the order of the calls. One whose caller is cancelled may still do so.
+        """
+
+    async def watch(self, on_change: Callable[[], None]) -> None:
+        """Calls `on_change` soon after others have written, until it is cancelled."""

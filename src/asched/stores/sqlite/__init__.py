@@ -1,0 +1,80 @@
+"""The SQLite store: one file, in WAL mode with full sync, that several processes may share."""
+
+import asyncio
+import os
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+import msgspec
+
+from asched.errors import StoreError
+from asched.stores.protocol import Operation, T
+from asched.stores.sqlite.connection import Connection
+
+POLL_SECONDS = 0.1
+
+_NO_DATABASE = "It is no SQLite database, and was left as it is. Give the store another path."
+_CURES = {
+    sqlite3.SQLITE_NOTADB: _NO_DATABASE,
+    sqlite3.SQLITE_CANTOPEN: "Check that its folder exists and that this user may write there.",
+    sqlite3.SQLITE_READONLY: "Let this user write to the file and its folder.",
+    sqlite3.SQLITE_BUSY: "Another connection holds a transaction open; end it, then try again.",
+    sqlite3.SQLITE_FULL: "Free some disk space, then try again.",
+    sqlite3.SQLITE_CORRUPT: "Restore it from a backup.",
+}
+
+
+class SqliteStore:
+    shared = True
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._writer = Connection(path, writes=True)
+        self._reader = Connection(path, writes=False)  # So that views never wait for the write lock.
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, msgspec.DecodeError) as error:
+            code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
+            cure = _CURES.get(code, "Check the file and its disk.")
+            raise StoreError(f"The store {self._path} cannot be used: {error}. {cure}") from error
+
+    async def open(self) -> None:
+        if os.path.isdir(self._path):
+            raise StoreError(f"The store {self._path} is a folder. Name a file in it, such as jobs.db.")
+        if os.path.isfile(self._path) and os.path.getsize(self._path) == 1:
+            # SQLite takes a file of one byte for an empty one, and would write over it.
+            raise StoreError(f"The store {self._path} cannot be used. {_NO_DATABASE}")
+        try:
+            with self._explained():
+                await self._writer.open()
+                await self._reader.open()
+        except BaseException:
+            await self.close()
+            raise
+
+    async def close(self) -> None:
+        try:
+            await self._reader.close()
+        finally:
+            await self._writer.close()
+
+    async def read(self, operation: Operation[T]) -> T:
+        with self._explained():
+            return await self._reader.run(operation)
+
+    async def write(self, operation: Operation[T]) -> T:
+        with self._explained():
+            return await self._writer.run(operation)
+
+    async def watch(self, on_change: Callable[[], None]) -> None:
+        seen = None
+        while True:
+            with suppress(sqlite3.Error):  # Whoever needs the store reports its trouble.
+                if (version := await self._writer.data_version()) != seen:
+                    seen = version
+                    on_change()
+            await asyncio.sleep(POLL_SECONDS)

@@ -1,0 +1,99 @@
+"""A connection that runs whole transactions in one hop to aiosqlite's thread.
+
+So the write lock is never held while the event loop is waited for, and operations that queue up
+behind one commit share the next, and its sync.
+"""
+
+import sqlite3
+from collections import deque
+from functools import partial
+from typing import Any, Generic, cast
+
+import aiosqlite
+
+from asched.stores.protocol import Operation, T
+from asched.stores.sqlite import schema
+from asched.stores.sqlite.transaction import SqliteTransaction
+
+BUSY_SECONDS = 10.0
+_GROUP = 500
+
+
+class _Call(Generic[T]):
+    result: T
+
+    def __init__(self, operation: Operation[T]) -> None:
+        self.operation = operation
+        self.error: BaseException | None = None
+
+
+class _GroupingConnection(sqlite3.Connection):
+    """`commit` runs the queued calls: it is a method that aiosqlite will call in its thread for us."""
+
+    def __init__(self, path: str, *, calls: deque[_Call[Any]], writes: bool, **options: Any) -> None:
+        super().__init__(path, **options)
+        self._path, self._calls = path, calls
+        self._begin = "BEGIN IMMEDIATE" if writes else "BEGIN"
+        try:
+            schema.prepare(self, path)
+        except BaseException:
+            self.close()
+            raise
+
+    def commit(self) -> None:
+        if not self._calls:
+            return
+        group: list[_Call[Any]] = []
+        try:
+            try:
+                self.execute(self._begin)
+            finally:  # Those that came while the lock was waited for share its fate.
+                group = [self._calls.popleft() for _ in range(min(len(self._calls), _GROUP))]
+            schema.check_format(self, self._path)
+            for call in group:
+                self._run(call)
+            self.execute("COMMIT")
+        except BaseException as error:
+            for call in group:
+                call.error = error
+            self.rollback()
+
+    def _run(self, call: _Call[Any]) -> None:
+        self.execute("SAVEPOINT call")
+        try:
+            call.operation(SqliteTransaction(self)).send(None)
+            raise AssertionError("an operation awaited something other than its transaction")
+        except StopIteration as done:
+            call.result = done.value
+        except sqlite3.Error:
+            raise  # SQLite may have rolled the whole group back.
+        except Exception as error:
+            call.error = error
+            self.execute("ROLLBACK TO call")
+        self.execute("RELEASE call")
+
+
+class Connection:
+    def __init__(self, path: str, *, writes: bool) -> None:
+        self._calls: deque[_Call[Any]] = deque()
+        factory = cast("type[sqlite3.Connection]", partial(_GroupingConnection, calls=self._calls, writes=writes))
+        self._db = aiosqlite.connect(path, factory=factory, isolation_level=None, timeout=BUSY_SECONDS)
+
+    async def open(self) -> None:
+        await self._db
+
+    async def close(self) -> None:
+        await self._db.close()
+
+    async def run(self, operation: Operation[T]) -> T:
+        call = _Call(operation)
+        self._calls.append(call)
+        await self._db.commit()
+        if call.error is not None:
+            raise call.error
+        return call.result
+
+    async def data_version(self) -> int:
+        """A number that changes when another connection commits."""
+        [[version]] = await self._db.execute_fetchall("PRAGMA data_version")
+        return int(version)

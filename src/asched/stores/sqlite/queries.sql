@@ -1,0 +1,157 @@
+-- Lists go in and come out as one JSON text. Python gives up the interpreter lock for each row that
+-- it steps over, and beside a busy event loop it takes 5 ms to get it back.
+
+-- name: has_schema
+SELECT count(*) FROM sqlite_master WHERE name = 'asched_meta';
+
+-- name: meta
+SELECT value FROM asched_meta WHERE name = :name;
+
+-- name: take_serials
+UPDATE asched_meta SET value = value + :count WHERE name = 'serial';
+
+-- name: jobs
+SELECT group_concat(job.data)
+  FROM json_each(:keys) AS wanted
+ CROSS JOIN asched_job AS job ON job.key = wanted.value;
+
+-- name: jobs_by_id
+SELECT group_concat(job.data)
+  FROM json_each(:ids) AS wanted
+ CROSS JOIN asched_job AS job ON job.id = wanted.value;
+
+-- name: list_jobs
+SELECT group_concat(data)
+  FROM (SELECT data
+          FROM asched_job
+         WHERE id < :before AND (:state IS NULL OR state = :state)
+         ORDER BY id DESC
+         LIMIT :limit);
+
+-- name: running_jobs
+SELECT group_concat(data)
+  FROM (SELECT data
+          FROM asched_job INDEXED BY asched_job_claimed
+         WHERE node IS NOT NULL AND id < :before
+         ORDER BY id DESC
+         LIMIT :limit);
+
+-- name: due_heads
+SELECT priority, due, job, lane
+  FROM asched_head
+ WHERE priority IN (1, 2, 3, 4, 5) AND due <= :now
+ ORDER BY priority, due, job;
+
+-- name: due_in_lane
+SELECT group_concat(json_array(priority, due, id))
+  FROM (SELECT priority, due, id
+          FROM asched_job
+         WHERE lane = :lane AND priority = :priority AND due <= :now
+         ORDER BY due, id
+         LIMIT :limit);
+
+-- name: next_due
+SELECT min((SELECT min(due) FROM asched_head WHERE priority = level.column1 AND due > :now))
+  FROM (VALUES (1), (2), (3), (4), (5)) AS level;
+
+-- name: claimed_by
+SELECT group_concat(data) FROM asched_job WHERE node = :node;
+
+-- name: marked_after
+SELECT group_concat(data)
+  FROM (SELECT data FROM asched_job WHERE clock_mark > :instant LIMIT :limit);
+
+-- name: put_jobs
+INSERT INTO asched_job (id, key, state, lane, priority, due, node, clock_mark, data)
+SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]'),
+       json_extract(value, '$[3]'), json_extract(value, '$[4]'), json_extract(value, '$[5]'),
+       json_extract(value, '$[6]'), json_extract(value, '$[7]'), json_extract(value, '$[8]')
+  FROM json_each(:rows)
+ WHERE true
+    ON CONFLICT (id) DO UPDATE
+   SET state = excluded.state, lane = excluded.lane, priority = excluded.priority, due = excluded.due,
+       node = excluded.node, clock_mark = excluded.clock_mark, data = excluded.data;
+
+-- name: delete_jobs
+DELETE FROM asched_job WHERE id IN (SELECT value FROM json_each(:ids));
+
+-- name: delete_heads
+DELETE FROM asched_head
+ WHERE (lane, priority) IN
+       (SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]') FROM json_each(:queues));
+
+-- name: insert_heads
+INSERT INTO asched_head (lane, priority, due, job)
+SELECT job.lane, job.priority, job.due, job.id
+  FROM json_each(:queues) AS queue
+ CROSS JOIN asched_job AS job
+    ON job.id = (SELECT id
+                   FROM asched_job
+                  WHERE lane = json_extract(queue.value, '$[0]')
+                    AND priority = json_extract(queue.value, '$[1]')
+                    AND due IS NOT NULL
+                  ORDER BY due, id
+                  LIMIT 1);
+
+-- name: append_history
+INSERT INTO asched_history (at, key, is_run, data)
+SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]'),
+       json_extract(value, '$[3]')
+  FROM json_each(:rows);
+
+-- name: history
+SELECT group_concat('[' || id || ',' || data || ']')
+  FROM (SELECT id, data
+          FROM asched_history
+         WHERE id < :before AND is_run >= :runs_only
+         ORDER BY id DESC
+         LIMIT :limit);
+
+-- name: history_of_job
+SELECT group_concat('[' || id || ',' || data || ']')
+  FROM (SELECT id, data
+          FROM asched_history
+         WHERE key = :key AND id < :before AND is_run >= :runs_only
+         ORDER BY id DESC
+         LIMIT :limit);
+
+-- name: purge
+DELETE FROM asched_history
+ WHERE id IN (SELECT id FROM asched_history WHERE at <= :through LIMIT :limit);
+
+-- name: purge_job
+DELETE FROM asched_history
+ WHERE id IN (SELECT id FROM asched_history WHERE key = :key AND at <= :through LIMIT :limit);
+
+-- name: task_names
+SELECT json_group_object(key, name) FROM asched_task;
+
+-- name: add_task_names
+INSERT OR IGNORE INTO asched_task (key, name) SELECT key, value FROM json_each(:names);
+
+-- name: nodes
+SELECT group_concat(data) FROM asched_node;
+
+-- name: has_node
+SELECT count(*) FROM asched_lease WHERE node = :node;
+
+-- name: put_node
+INSERT OR REPLACE INTO asched_node (id, data) VALUES (:node, :data);
+
+-- name: add_lease
+INSERT OR IGNORE INTO asched_lease (node, length, beats, renewed_at)
+VALUES (:node, :length, :beats, :renewed_at);
+
+-- name: delete_node
+DELETE FROM asched_node WHERE id = :node;
+
+-- name: delete_lease
+DELETE FROM asched_lease WHERE node = :node;
+
+-- name: leases
+SELECT node, length, beats, renewed_at, EXISTS (SELECT 1 FROM asched_job WHERE node = lease.node)
+  FROM asched_lease AS lease
+ ORDER BY node;
+
+-- name: renew
+UPDATE asched_lease SET beats = beats + 1, renewed_at = :at WHERE node = :node;

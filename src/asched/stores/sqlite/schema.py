@@ -1,0 +1,52 @@
+"""Makes asched's tables in a file, or checks that it can read those that are there."""
+
+import re
+import sqlite3
+import time
+from importlib.resources import files
+
+from asched.errors import StoreError
+from asched.stores.sqlite.transaction import SqliteTransaction
+
+FORMAT = 1
+
+
+def check_format(connection: sqlite3.Connection, path: str) -> None:
+    found = SqliteTransaction(connection).value("meta", name="format")
+    if found != FORMAT:
+        raise StoreError(
+            f"The store {path} has format {found}, from a newer asched; this one reads format {FORMAT}. "
+            "Upgrade asched. The file was left as it is."
+        )
+
+
+def prepare(connection: sqlite3.Connection, path: str) -> None:
+    """Writes nothing to a file that it refuses."""
+    transaction = SqliteTransaction(connection)
+    if exists := transaction.value("has_schema"):
+        check_format(connection, path)
+    _use_wal(connection)
+    connection.execute("PRAGMA synchronous = FULL")
+    connection.execute("PRAGMA fullfsync = ON")  # On macOS, a plain fsync does not outlast a power cut.
+    connection.execute("PRAGMA temp_store = MEMORY")
+    if exists:
+        return
+    connection.execute("BEGIN IMMEDIATE")
+    if not transaction.value("has_schema"):  # Another process may have been quicker.
+        script = files("asched.stores.sqlite").joinpath("schema.sql").read_text(encoding="utf-8")
+        for statement in re.split(r";$", script, flags=re.MULTILINE):
+            connection.execute(statement)
+    connection.execute("COMMIT")
+
+
+def _use_wal(connection: sqlite3.Connection) -> None:
+    # When processes race to switch a new file, SQLite reports it as busy without waiting.
+    deadline = time.monotonic() + connection.execute("PRAGMA busy_timeout").fetchone()[0] / 1000
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL").fetchall()
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)

@@ -1,0 +1,149 @@
+"""The store protocol's transaction, as SQL. It runs in the connection's thread and never suspends."""
+
+import re
+import sqlite3
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import closing
+from importlib.resources import files
+from operator import attrgetter, itemgetter
+from typing import Any
+
+from msgspec import json
+
+from asched.core.rows import Entry, JobRow, JobState, Lease, NodeRow
+from asched.stores.protocol import Change
+
+_TEXT = files("asched.stores.sqlite").joinpath("queries.sql").read_text(encoding="utf-8")
+QUERIES: dict[str, str] = dict(re.findall(r"^-- name: (\w+)\n(.*?);$", _TEXT, re.MULTILINE | re.DOTALL))
+
+_NO_BOUND = 2**63 - 1
+_ROWS_A_STATEMENT = 500  # At 1 MiB a row, this stays under SQLite's limit on the length of a text.
+_JOBS = json.Decoder(list[JobRow])
+_ENTRIES = json.Decoder(list[tuple[int, Entry]])
+_NODES = json.Decoder(list[NodeRow])
+_PLACES = json.Decoder(list[tuple[int, int, int]])
+_ID = attrgetter("id")
+
+
+def _json(value: object) -> str:
+    return json.encode(value).decode()
+
+
+def _parts(rows: Sequence[object]) -> list[str]:
+    return [_json(rows[at : at + _ROWS_A_STATEMENT]) for at in range(0, len(rows), _ROWS_A_STATEMENT)]
+
+
+class SqliteTransaction:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        self.wrote = False
+
+    def value(self, query: str, /, **parameters: object) -> Any:
+        row = self._connection.execute(QUERIES[query], parameters).fetchone()
+        return row and row[0]
+
+    def _list(self, query: str, /, **parameters: object) -> str:
+        return f"[{self.value(query, **parameters) or ''}]"
+
+    def _jobs(self, query: str, /, **parameters: object) -> list[JobRow]:
+        return sorted(_JOBS.decode(self._list(query, **parameters)), key=_ID)
+
+    def _write(self, query: str, /, **parameters: object) -> int:
+        count = self._connection.execute(QUERIES[query], parameters).rowcount
+        self.wrote = self.wrote or count > 0
+        return count
+
+    async def serials(self, count: int) -> range:
+        self._write("take_serials", count=count)
+        last = self.value("meta", name="serial")
+        return range(last - count + 1, last + 1)
+
+    async def jobs(self, keys: Collection[str]) -> dict[str, JobRow]:
+        return {job.key: job for part in _parts(list(keys)) for job in self._jobs("jobs", keys=part)}
+
+    async def list_jobs(self, state: JobState | None, before: int | None, limit: int) -> list[JobRow]:
+        query = "running_jobs" if state is JobState.RUNNING else "list_jobs"
+        return self._jobs(query, state=state, before=_NO_BOUND if before is None else before, limit=limit)
+
+    async def due_jobs(self, now: int, accepts: Callable[[str], bool], limit: int) -> list[JobRow]:
+        best: list[tuple[int, int, int]] = []
+        with closing(self._connection.execute(QUERIES["due_heads"], {"now": now})) as heads:
+            for priority, due, number, lane in heads:
+                if len(best) == limit and (priority, due, number) > best[-1]:
+                    break
+                if accepts(lane):
+                    places = self._list("due_in_lane", lane=lane, priority=priority, now=now, limit=limit)
+                    best = sorted(best + _PLACES.decode(places))[:limit]
+        numbers = [number for _, _, number in best]
+        jobs = {job.id: job for part in _parts(numbers) for job in self._jobs("jobs_by_id", ids=part)}
+        return [jobs[number] for number in numbers]
+
+    async def next_due(self, now: int) -> int | None:
+        due: int | None = self.value("next_due", now=now)
+        return due
+
+    async def claimed_by(self, node: int) -> list[JobRow]:
+        return self._jobs("claimed_by", node=node)
+
+    async def marked_after(self, instant: int, limit: int) -> list[JobRow]:
+        return self._jobs("marked_after", instant=instant, limit=limit)
+
+    async def save(self, changes: Sequence[Change], entries: Sequence[Entry]) -> None:
+        for part in _parts([old.id for old, new in changes if old is not None and new is None]):
+            self._write("delete_jobs", ids=part)
+        for part in _parts([_columns(new) for _, new in changes if new is not None]):
+            self._write("put_jobs", rows=part)
+        queues = {
+            (job.lane, job.spec.job_priority)
+            for change in changes
+            for job in change
+            if job is not None and job.due is not None
+        }
+        for part in _parts(list(queues)):
+            self._write("delete_heads", queues=part)
+            self._write("insert_heads", queues=part)
+        for part in _parts([(entry.at, entry.key, entry.details is not None, entry) for entry in entries]):
+            self._write("append_history", rows=part)
+
+    async def history(
+        self, key: str | None, runs_only: bool, before: int | None, limit: int
+    ) -> list[tuple[int, Entry]]:
+        query = "history" if key is None else "history_of_job"
+        bound = _NO_BOUND if before is None else before
+        entries = self._list(query, key=key, runs_only=runs_only, before=bound, limit=limit)
+        return sorted(_ENTRIES.decode(entries), key=itemgetter(0))
+
+    async def purge(self, through: int, key: str | None, limit: int) -> int:
+        return self._write("purge" if key is None else "purge_job", through=through, key=key, limit=limit)
+
+    async def task_names(self) -> dict[str, str]:
+        return json.decode(self.value("task_names"), type=dict[str, str])
+
+    async def add_task_names(self, names: Mapping[str, str]) -> None:
+        self._write("add_task_names", names=_json(names))
+
+    async def nodes(self) -> list[NodeRow]:
+        return sorted(_NODES.decode(self._list("nodes")), key=_ID)
+
+    async def has_node(self, node: int) -> bool:
+        return bool(self.value("has_node", node=node))
+
+    async def put_node(self, node: NodeRow, lease: Lease) -> None:
+        self._write("put_node", node=node.id, data=_json(node))
+        self._write("add_lease", node=node.id, length=lease.length, beats=lease.beats, renewed_at=lease.renewed_at)
+
+    async def remove_node(self, node: int) -> None:
+        self._write("delete_node", node=node)
+        self._write("delete_lease", node=node)
+
+    async def leases(self) -> list[Lease]:
+        rows = self._connection.execute(QUERIES["leases"]).fetchall()
+        return [Lease(node, length, beats, at, bool(busy)) for node, length, beats, at, busy in rows]
+
+    async def renew(self, node: int, at: int | None) -> None:
+        self._write("renew", node=node, at=at)
+
+
+def _columns(job: JobRow) -> tuple[object, ...]:
+    node = job.claim and job.claim.node
+    return job.id, job.key, job.state, job.lane, job.spec.job_priority, job.due, node, job.clock_mark, job
