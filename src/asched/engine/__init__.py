@@ -1,0 +1,1 @@
+"""Drives the state machine: wheel, claim, task, outcome, store."""

@@ -1,0 +1,61 @@
+"""One transaction's worth of transitions."""
+
+from asched.core.checks import key_of
+from asched.core.inputs import Create, Input
+from asched.core.machine import transition
+from asched.core.planning import check_fires
+from asched.core.rows import Declared, Entry, JobRow, Spec
+from asched.errors import NotFoundError, suggest
+from asched.stores.protocol import Change, Transaction
+
+_NAMES_SEARCHED = 1_000
+
+
+class Batch:
+    """Puts jobs through the state machine and writes the results together."""
+
+    __slots__ = ("_changes", "_entries", "changed", "entries", "now", "tx")
+
+    def __init__(self, tx: Transaction, now: int) -> None:
+        self.tx, self.now = tx, now
+        self._changes: dict[str, Change] = {}
+        self._entries: list[Entry] = []
+        self.changed: dict[str, JobRow | None] = {}
+        self.entries: list[Entry] = []
+
+    def apply(self, job: JobRow, happening: Input) -> JobRow | None:
+        return self._record(job, job, happening)
+
+    def create(
+        self, number: int, name: str, spec: Spec, enabled: bool, salt: int, declared: Declared | None = None
+    ) -> None:
+        job = JobRow(number, name, key_of(name), spec, self.now, salt, declared)
+        check_fires(job, spec)
+        self._record(None, job, Create(enabled))
+
+    def _record(self, stored: JobRow | None, job: JobRow, happening: Input) -> JobRow | None:
+        after, entries = transition(job, happening, self.now)
+        if (earlier := self._changes.get(job.key)) is not None:
+            stored = earlier[0]
+        self._changes[job.key] = (stored, after)
+        self.changed[job.key] = after
+        self._entries += entries
+        return after
+
+    async def flush(self) -> None:
+        """Lets the transaction's later reads see what has been applied."""
+        if self._changes:
+            await self.tx.save(list(self._changes.values()), self._entries)
+            self.entries += self._entries
+            self._changes, self._entries = {}, []
+
+
+async def find_job(tx: Transaction, name: str) -> JobRow:
+    key = key_of(name)
+    if (job := (await tx.jobs([key])).get(key)) is not None:
+        return job
+    if await tx.history(key, False, None, 1):
+        hint = " It was dropped (auto_drop drops a job that ends well); job_run_details has its runs."
+    else:
+        hint = suggest(name, [job.name for job in await tx.list_jobs(None, None, _NAMES_SEARCHED)])
+    raise NotFoundError(f"There is no job named {name!r}.{hint or ' jobs() lists those that exist.'}")

@@ -1,0 +1,56 @@
+"""What a task can learn about the run that it is in."""
+
+from contextvars import ContextVar
+from datetime import datetime
+from typing import Any
+
+from asched.core.inputs import Ending
+from asched.core.rows import Run
+from asched.errors import StateError
+from asched.instants import to_datetime
+
+
+class CurrentRun:
+    __slots__ = ("_run", "_told_to_end", "job_name", "scheduler", "state")
+
+    def __init__(self, job_name: str, run: Run, scheduler: Any, state: Any) -> None:
+        self.job_name = job_name
+        self.scheduler = scheduler
+        self.state = state
+        """What the scheduler's `lifespan` gave."""
+        self._run = run
+        self._told_to_end: Ending | None = None
+
+    @property
+    def scheduled_at(self) -> datetime:
+        """The occurrence that this run is for, in UTC, however late it started."""
+        return to_datetime(self._run.scheduled_at)
+
+    @property
+    def attempt(self) -> int:
+        """From 1. Retries and recoveries both add to it."""
+        return self._run.attempt
+
+    @property
+    def run_key(self) -> str:
+        """The same for every attempt of this run, and never used again: an idempotency key."""
+        return self._run.key
+
+    @property
+    def cancelled(self) -> bool:
+        """True after a stop, a timeout or a shutdown. A thread should look now and then, and return."""
+        return self._told_to_end is not None
+
+    def __repr__(self) -> str:
+        return f"<run of {self.job_name!r} for {self.scheduled_at}, attempt {self.attempt}>"
+
+
+CURRENT: ContextVar[CurrentRun] = ContextVar("asched.current_run")
+
+
+def current_run() -> CurrentRun:
+    """The run that the calling task is in."""
+    try:
+        return CURRENT.get()
+    except LookupError:
+        raise StateError("current_run() was called outside a run. Call it from a task that asched runs.") from None

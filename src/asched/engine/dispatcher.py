@@ -1,0 +1,203 @@
+"""The engine's loop. It sleeps until something happens, runs one cycle, and acts on what came of it."""
+
+import asyncio
+from collections.abc import Callable
+
+from asched.core.inputs import Ending, Finish, Input
+from asched.core.rows import Lease
+from asched.engine import membership
+from asched.engine.batch import Batch
+from asched.engine.cycle import BATCH, Cycle, Report, Survey, apply_reports
+from asched.engine.logs import logger
+from asched.engine.node import Node
+from asched.engine.runner import Runner
+from asched.engine.timers import Timers
+from asched.engine.world import Suspended
+from asched.errors import StoreError
+from asched.instants import HOUR, MINUTE, SECOND, to_micros
+
+_FIRST_PAUSE, _LONGEST_PAUSE = SECOND // 20, 2 * SECOND
+# How long a cancelled run may take to clean up: any run, then one that is async and not hurried.
+_SHORT_GRACE, _GRACE = SECOND, 5 * SECOND
+
+
+class Dispatcher:
+    def __init__(self, node: Node, on_error: Callable[[BaseException], None]) -> None:
+        self._node = node
+        self._awake = asyncio.Event()
+        self._timers = Timers(node.clock, self.wake, on_error)
+        self.runner = Runner(node, self._timers, self._report, on_error)
+        self.lease_needed = asyncio.Event()
+        self.leaving = False
+        self._reports: list[Report] = []
+        self._dead: list[Lease] = []
+        self._peers: list[Lease] = []
+        self._wants_survey = True
+        self._clock_offset: int | None = None  # As of the last check for a clock that was set back.
+        self._purged_at: int | None = None
+        self._pause = 0  # While the store is unreachable, how long to leave it alone.
+        self._paused = False
+
+    def wake(self) -> None:
+        self._awake.set()
+
+    def look_around(self) -> None:
+        """The store may hold something that this node does not know of."""
+        self._wants_survey = True
+        self._awake.set()
+
+    def found_dead(self, lease: Lease) -> None:
+        self._dead.append(lease)
+        self.look_around()
+
+    def leave(self) -> None:
+        self.leaving = True
+        self._awake.set()
+
+    def _report(self, key: str, happening: Input) -> None:
+        self._reports.append((key, happening))
+        self._awake.set()
+
+    async def run(self) -> None:
+        """Works until `leave`, then drains. Cancelling it skips the drain."""
+        attempts, hurried = self.runner.attempts, True
+        try:
+            self.wake()
+            await self._until(lambda: self.leaving)
+            if attempts:
+                logger.info("Waiting up to %s for %d running jobs", self._node.settings.drain, len(attempts))
+            await self._until(lambda: not attempts and not self._reports, to_micros(self._node.settings.drain))
+            hurried = False
+        finally:
+            self.leaving = True
+            await self._cut_short(hurried)
+
+    async def _cut_short(self, hurried: bool) -> None:
+        attempts = self.runner.attempts
+        for token in list(attempts):
+            self.runner.cancel(token, Ending.SHUT_DOWN)
+        try:
+            await self._until(lambda: not attempts, _SHORT_GRACE, cycling=False)
+            if not hurried:
+                self.runner.abandon([attempt for attempt in attempts.values() if attempt.in_thread])
+                await self._until(lambda: not attempts, _GRACE - _SHORT_GRACE, cycling=False)
+        finally:
+            self.runner.abandon(attempts.values())
+
+    async def hand_in(self, batch: Batch) -> None:
+        """Records the results that wait for the next cycle, which then finds them in already."""
+        await apply_reports(batch, [report for report in self._reports[:] if isinstance(report[1], Finish)])
+
+    async def sign_off(self) -> None:
+        """Hands in the last results and leaves the store."""
+        self._timers.close()
+
+        async def leave(batch: Batch) -> None:
+            await self.hand_in(batch)
+            await membership.remove(batch, self._node.row.id, Ending.SHUT_DOWN, self._node.salt)
+
+        try:
+            await self._node.write(leave)
+        except (StoreError, Suspended) as error:
+            logger.error("This node could not sign off, so its runs will be recovered as after a crash. %s", error)
+
+    async def _until(self, done: Callable[[], bool], within: int | None = None, *, cycling: bool = True) -> None:
+        expired = asyncio.Event()
+
+        def expire() -> None:
+            expired.set()
+            self.wake()
+
+        timer = None if within is None else self._timers.after(within, expire)
+        try:
+            while not done() and not expired.is_set():
+                await (asyncio.sleep(0) if self._awake.is_set() else self._awake.wait())
+                self._awake.clear()
+                if cycling and not self._paused:
+                    await self._try_cycle()
+        finally:
+            if timer is not None:
+                self._timers.cancel(timer)
+
+    async def _try_cycle(self) -> None:
+        try:
+            if self._node.outdated:
+                await self._node.join()
+            await self._cycle()
+        except (StoreError, Suspended) as error:
+            if not self._pause:
+                logger.error("The scheduler is waiting for its store. %s", error)
+            self._pause = min(2 * self._pause or _FIRST_PAUSE, _LONGEST_PAUSE)
+            self._paused = True
+            self._timers.after(self._pause, self._resume)
+        else:
+            if self._pause:
+                logger.warning("The store is back")
+                self._pause = 0
+
+    def _resume(self) -> None:
+        self._paused = False
+        self.look_around()  # The commit that seemed to fail may have gone through.
+
+    def _free_slots(self) -> int:
+        settings = self._node.settings
+        if self.leaving or not settings.execute:
+            return 0
+        return max(0, min(BATCH, settings.max_concurrency - len(self.runner.attempts)))
+
+    async def _cycle(self) -> None:
+        node, offset, elapsed = self._node, self._timers.offset(), self._timers.elapsed()
+        working = node.settings.execute and not self.leaving
+        rewind = working and (self._clock_offset is None or abs(offset - self._clock_offset) > MINUTE)
+        purge = working and (self._purged_at is None or elapsed - self._purged_at >= HOUR)
+        awaited = node.waiters.keys() if self._wants_survey else None
+        reports, dead = self._reports[:BATCH], self._dead[:]
+        self._wants_survey = False
+        cycle = Cycle(node, reports, self._free_slots(), not self.runner.suspects, dead, awaited, rewind, purge)
+        await node.write(cycle.run)
+
+        del self._reports[: len(reports)], self._dead[: len(dead)]
+        if rewind and not cycle.rewind:
+            self._clock_offset = offset
+        if purge and not cycle.purge:
+            self._purged_at = elapsed
+        self._act_on(cycle)
+
+    def _act_on(self, cycle: Cycle) -> None:
+        for number in cycle.buried:
+            logger.warning("Node %d stopped renewing its lease; any runs that it held are taken over", number)
+        if cycle.survey is not None:
+            self._reconcile(cycle.survey)
+        for job in cycle.claimed:
+            self.runner.start(job)
+        if cycle.evicted:
+            logger.warning(
+                "This node was out of touch for longer than its lease and was taken for dead; it joins again"
+            )
+            self._node.evicted()
+            self.look_around()
+        if self._reports or cycle.rewind or cycle.purge or (cycle.more_due and self._free_slots()):
+            self.wake()
+        self._timers.set_alarm(cycle.next_due)
+        # A lease matters only while there is a run to lose and another node to take it.
+        if self._peers and (self.runner.attempts or any(peer.busy for peer in self._peers)):
+            self.lease_needed.set()
+        else:
+            self.lease_needed.clear()
+
+    def _reconcile(self, survey: Survey) -> None:
+        """Makes the attempts in flight agree with the claims that the store has for this node."""
+        reported = {report.token for _, report in self._reports if isinstance(report, Finish)}
+        held = {job.claim.token: (job, job.claim) for job in survey.held if job.claim is not None}
+        for token in [token for token in self.runner.attempts if token not in held]:
+            self.runner.cancel(token, Ending.STOPPED)
+        for token, (job, claim) in held.items():
+            if token not in self.runner.attempts and token not in reported:
+                self.runner.start(job)  # The reply to its claim was lost.
+            if claim.stopping:
+                self.runner.cancel(token, Ending.STOPPED)
+        peers = [lease for lease in survey.leases if lease.node != self._node.row.id]
+        if {lease.node for lease in self._peers} - {lease.node for lease in peers}:
+            self._node.waiters.wake_all()  # What they wait for may have left with that node.
+        self._peers = peers
+        self._node.waiters.notice(survey.awaited)

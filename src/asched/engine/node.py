@@ -1,0 +1,97 @@
+"""One stay of a scheduler in its store: who it is there, and how it reads and writes."""
+
+from collections.abc import Awaitable, Callable
+from itertools import count
+
+from msgspec.structs import replace
+
+from asched.core.rows import Lease, NodeRow
+from asched.engine import membership
+from asched.engine.batch import Batch
+from asched.engine.logs import log_entry
+from asched.engine.registry import Registry
+from asched.engine.settings import Settings
+from asched.engine.waiters import Waiters
+from asched.engine.world import Suspended, World
+from asched.errors import InvalidValueError
+from asched.instants import to_instant, to_micros
+from asched.stores.protocol import Operation, T, Transaction
+
+
+class Node:
+    def __init__(self, settings: Settings, registry: Registry, owner: object) -> None:
+        self.world = World.current
+        self.settings = self.world.settings(settings)
+        self.registry, self.owner = registry, owner
+        self.clock = self.settings.clock or self.world.clock
+        self.store = self.world.store(self.settings.store, owner)
+        self.waiters = Waiters()
+        self.salt = self.world.random()
+        self.row = NodeRow(0, "", self.settings.execute, frozenset(), {})
+        self._registered: int | None = None
+        self._tokens = count(1)
+
+    def now(self) -> int:
+        switches, moment = World.switches, self.clock.now()
+        if World.current is not self.world or World.switches != switches:  # Then `moment` may be simulated.
+            raise Suspended(
+                "This scheduler was entered before the simulation began, so its store is the real one. "
+                "Enter it inside the simulation."
+            )
+        if moment.tzinfo is None:
+            raise InvalidValueError(f"clock.now() gave {moment}, which has no time zone. Return an aware datetime.")
+        return to_instant(moment)
+
+    def token(self) -> str:
+        """Never given out twice, not even by a store that is made anew or restored from a backup."""
+        return f"{self.salt:012x}-{self.row.id}-{next(self._tokens)}"
+
+    async def read(self, operation: Operation[T]) -> T:
+        self.now()
+        return await self.store.read(operation)
+
+    async def write(self, operation: Callable[[Batch], Awaitable[T]]) -> T:
+        now = self.now()
+
+        async def transact(tx: Transaction) -> tuple[T, Batch]:
+            batch = Batch(tx, now)
+            result = await operation(batch)
+            await batch.flush()
+            return result, batch
+
+        result, batch = await self.store.write(transact)
+        if batch.entries:
+            self.world.recorded(batch.entries)
+            for entry in batch.entries:
+                log_entry(entry)
+        self.waiters.notice(batch.changed)
+        return result
+
+    @property
+    def outdated(self) -> bool:
+        """Whether the store has yet to learn of some of this node's tasks or declarations."""
+        return self._registered != self.registry.version
+
+    def evicted(self) -> None:
+        self._registered = None
+
+    async def join(self) -> None:
+        """Tells the store what this node can do, and applies its declarations."""
+        registry, version = self.registry, self.registry.version
+        row = replace(self.row, tasks=frozenset(registry.tasks), declares=registry.declarations())
+        names, length = dict(registry.names), to_micros(self.settings.lease)
+        renewed_at = self.system_now() if self.store.shared else None
+
+        async def register(batch: Batch) -> NodeRow:
+            number = row.id or (await batch.tx.serials(1))[0]
+            joined = replace(row, id=number, name=self.settings.node or self.world.node_name(number))
+            await membership.join(batch, joined, Lease(number, length, renewed_at=renewed_at), names, self.salt)
+            return joined
+
+        self.row = await self.write(register)
+        self._registered = version
+        self.world.joined(list(registry.tasks.values()))
+
+    def system_now(self) -> int:
+        """Leases are between processes, so they go by the clock that processes share."""
+        return to_instant(self.world.clock.now())

@@ -1,0 +1,127 @@
+"""The attempts in flight on this node: one asyncio task each, from its claim to its report."""
+
+import asyncio
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import Any
+
+from asched.core import payloads
+from asched.core.checks import key_of
+from asched.core.inputs import Ending, Finish, Input, Overrun
+from asched.core.lanes import MAX_DEATHS
+from asched.core.rows import JobRow
+from asched.engine.calling import call, describe_failure
+from asched.engine.context import CURRENT, CurrentRun
+from asched.engine.logs import logger
+from asched.engine.node import Node
+from asched.engine.timers import Timers
+from asched.errors import InvalidValueError, JobError
+from asched.instants import to_instant, to_timedelta
+
+
+class Attempt:
+    __slots__ = ("began", "context", "in_thread", "job", "started", "suspect", "task", "timers", "token")
+    task: asyncio.Task[tuple[Any, BaseException | None]]
+
+    def __init__(self, job: JobRow, node: Node, state: object, began: int) -> None:
+        assert job.claim is not None
+        self.job, self.token, self.began = job, job.claim.token, began
+        self.suspect = job.claim.run.deaths >= MAX_DEATHS - 1
+        self.context = CurrentRun(job.name, job.claim.run, node.owner, state)
+        self.started = to_instant(node.clock.now())
+        self.in_thread = False
+        self.timers: list[int] = []
+
+
+class Runner:
+    def __init__(
+        self,
+        node: Node,
+        timers: Timers,
+        report: Callable[[str, Input], None],
+        on_error: Callable[[BaseException], None],
+    ) -> None:
+        self._node, self._timers, self._report, self._on_error = node, timers, report, on_error
+        self._engine = asyncio.current_task()
+        self.state: object = None
+        self.attempts: dict[str, Attempt] = {}
+        self.suspects = 0
+
+    def start(self, job: JobRow) -> None:
+        attempt = Attempt(job, self._node, self.state, self._timers.elapsed())
+        self.attempts[attempt.token] = attempt
+        self.suspects += attempt.suspect
+        attempt.task = asyncio.create_task(self._run(attempt), name=f"job {job.name}")
+        attempt.task.add_done_callback(partial(self._done, attempt))
+        if job.spec.timeout is not None:
+            time_out = partial(self.cancel, attempt.token, Ending.FAILED)
+            attempt.timers.append(self._timers.after(job.spec.timeout, time_out))
+        if job.spec.max_run_duration is not None:
+            overrun = partial(self._report, job.key, Overrun(attempt.token))
+            attempt.timers.append(self._timers.after(job.spec.max_run_duration, overrun))
+
+    async def _run(self, attempt: Attempt) -> tuple[Any, BaseException | None]:
+        CURRENT.set(attempt.context)
+        spec = attempt.job.spec
+        try:
+            task = self._node.registry.tasks[key_of(spec.job_action)]
+            body = self._node.world.body(task)
+            attempt.in_thread = not body.is_async
+            return await call(body, task.call_for(spec.arguments)), None
+        except BaseException as error:  # SystemExit too: it fails this run and nothing else.
+            return None, error
+
+    def cancel(self, token: str, ending: Ending) -> None:
+        """Asks an attempt to end. The first reason given is the one that is recorded."""
+        attempt = self.attempts.get(token)
+        if attempt is not None and not attempt.context.cancelled and attempt.task.cancel():
+            attempt.context._told_to_end = ending
+
+    def abandon(self, attempts: Collection[Attempt]) -> None:
+        """Stops waiting for attempts that were asked to end and have not."""
+        for attempt in list(attempts):
+            if attempt.task.cancel():
+                logger.warning("%s did not end when it was cancelled, and is left behind", attempt.job.name)
+                self._finish(attempt, None, None)
+
+    def _done(self, attempt: Attempt, task: asyncio.Task[tuple[Any, BaseException | None]]) -> None:
+        try:
+            if attempt.token in self.attempts:
+                self._finish(attempt, *((None, asyncio.CancelledError()) if task.cancelled() else task.result()))
+        except Exception as error:
+            self._on_error(error)
+
+    def _finish(self, attempt: Attempt, value: object, error: BaseException | None) -> None:
+        del self.attempts[attempt.token]
+        self.suspects -= attempt.suspect
+        for timer in attempt.timers:
+            self._timers.cancel(timer)
+        self._report(attempt.job.key, self._outcome(attempt, value, error))
+
+    def _outcome(self, attempt: Attempt, value: object, error: BaseException | None) -> Finish:
+        finish = partial(
+            Finish, attempt.token, started=attempt.started, duration=self._timers.elapsed() - attempt.began
+        )
+        told = attempt.context._told_to_end
+        if told is None and isinstance(error, asyncio.CancelledError) and self._engine and self._engine.cancelling():
+            told = Ending.SHUT_DOWN  # The loop is closing, and has cancelled every task at once.
+        if told is Ending.FAILED:
+            summary = f"TimeoutError: the run passed its timeout of {to_timedelta(attempt.job.spec.timeout or 0)}"
+            where = "" if error is None else describe_failure(error)[1]
+            return finish(told, summary=summary, error=where + summary, error_code=1)
+        if told is not None:
+            return finish(told)
+        if error is not None:
+            summary, text = describe_failure(error)
+            code = getattr(error, "code", 1) if isinstance(error, JobError) else 1
+            return finish(Ending.FAILED, summary=summary, error=text, error_code=code)
+        return finish(Ending.SUCCEEDED, result=None if value is None else _result(attempt.job, value))
+
+
+def _result(job: JobRow, value: object) -> str | None:
+    try:
+        return payloads.encode("the result", value)
+    except Exception as error:  # The work is done, so nothing about its result may repeat it.
+        problem = error if isinstance(error, InvalidValueError) else describe_failure(error)[0]
+        logger.warning("%s succeeded, but its result is recorded as None: %s", job.name, problem)
+        return None

@@ -1,0 +1,70 @@
+"""A scheduler's options, checked."""
+
+import os
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from asched.core import checks
+from asched.engine.clock import Clock
+from asched.errors import InvalidValueError, brief
+
+MEMORY = ":memory:"
+MIN_LEASE = timedelta(milliseconds=100)
+
+Lifespan = Callable[[], AbstractAsyncContextManager[Any]]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Settings:
+    store: str
+    timezone: str
+    clock: Clock | None
+    max_concurrency: int
+    execute: bool
+    node: str | None
+    drain: timedelta
+    lease: timedelta
+    log_history: timedelta
+    lifespan: Lifespan | None
+
+    def __post_init__(self) -> None:
+        checks.whole("max_concurrency", self.max_concurrency)
+        checks.flag("execute", self.execute)
+        checks.duration("drain", self.drain)
+        checks.period("log_history", self.log_history)
+        if checks.duration("lease", self.lease) < MIN_LEASE:
+            raise InvalidValueError(f"lease={self.lease} is too short to renew. Pass at least 0.1 seconds.")
+        if self.node is not None:
+            checks.name("node", self.node)
+        if self.clock is not None:
+            _check_clock(self.clock)
+        if self.lifespan is not None:
+            _check_lifespan(self.lifespan)
+
+
+def _check_clock(clock: object) -> None:
+    if isinstance(clock, type) or not isinstance(clock, Clock):
+        raise InvalidValueError(
+            f"clock={brief(clock)} is no Clock. Pass an object with now(), monotonic() and async sleep(seconds)."
+        )
+
+
+def _check_lifespan(lifespan: object) -> None:
+    if not callable(lifespan) or isinstance(lifespan, AbstractAsyncContextManager):
+        raise InvalidValueError(
+            f"lifespan={brief(lifespan)} is not allowed. Pass a function that takes no arguments and "
+            "returns an async context manager, without calling it."
+        )
+
+
+def store_address(store: object) -> str:
+    address = os.fspath(store) if isinstance(store, os.PathLike) else store
+    cure = f"Pass the path of a SQLite file, such as 'jobs.db', or {MEMORY!r}."
+    if not isinstance(address, str) or not address.strip() or "\x00" in address:
+        raise InvalidValueError(f"store={brief(store)} names no store. {cure}")
+    if "://" in address:  # The rest of a URL may hold a password.
+        raise InvalidValueError(f"There is no store for {brief(address.partition('://')[0])} URLs. {cure}")
+    return MEMORY if address.strip().lower() == MEMORY else address

@@ -1,0 +1,136 @@
+"""A task: a function under a name, and how stored arguments reach it."""
+
+import inspect
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from asched.core import payloads
+from asched.errors import InvalidValueError, brief
+
+_Parameter = inspect.Parameter
+Call = tuple[Sequence[Any], Mapping[str, Any]]
+
+
+class Body:
+    """What is called for a run."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self.is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+
+
+class Task:
+    def __init__(self, name: str, function: Callable[..., Any], names: dict[str, str]) -> None:
+        self.name, self.body = name, Body(function)
+        self.names = names  # By key, with its aliases.
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise InvalidValueError(f"Task {name!r} is a generator, so calling it would run nothing. Remove the yield.")
+
+    @cached_property
+    def _signature(self) -> inspect.Signature:
+        # Read on first use: annotations may name classes that are defined after the task.
+        function = self.body.function
+        try:
+            signature = inspect.signature(function)
+        except ValueError:  # Some built-in functions do not tell.
+            return inspect.signature(lambda *args, **kwargs: None)
+        module = sys.modules.get(getattr(getattr(function, "func", function), "__module__", ""))
+        names = getattr(inspect.unwrap(function), "__globals__", vars(module) if module else {})
+        parameters = signature.parameters.values()
+        return signature.replace(parameters=[p.replace(annotation=_type(p.annotation, names)) for p in parameters])
+
+    @cached_property
+    def _needs_arguments(self) -> bool:
+        return bool(self._mismatch((), {}))
+
+    def call_for(self, arguments: str) -> Call:
+        """Stored arguments as the function takes them, converted to its annotated types."""
+        if arguments == "[]" and not self._needs_arguments:
+            return (), {}
+        decoded = payloads.decode(arguments)
+        args, kwargs = ((), decoded) if isinstance(decoded, dict) else (decoded, {})
+        if mismatch := self._mismatch(args, kwargs):
+            takes = ", ".join(self._signature.parameters) or "no arguments"
+            raise InvalidValueError(f"arguments do not fit task {self.name!r}: {mismatch}. It takes {takes}.")
+        parameters = self._signature.parameters
+        positional = [p for p in parameters.values() if p.kind <= _Parameter.VAR_POSITIONAL]
+        named = {p.name: p for p in parameters.values() if p.kind in _BY_NAME}
+        rest = next((p for p in parameters.values() if p.kind is _Parameter.VAR_KEYWORD), None)
+        return (
+            [self._convert(positional[min(at, len(positional) - 1)], value) for at, value in enumerate(args)],
+            {name: self._convert(named.get(name, rest), value) for name, value in kwargs.items()},
+        )
+
+    def check(self, given: Any, stored: str) -> None:
+        """Refuses arguments that do not fit the function, or would reach it as something else."""
+        args, kwargs = self.call_for(stored)
+        places = given.items() if isinstance(given, dict) else enumerate(given)
+        for place, value in places:
+            arrives = kwargs[place] if isinstance(place, str) else args[place]
+            if not _survives(value, arrives):
+                raise InvalidValueError(
+                    f"arguments[{place!r}]={brief(value)} is no JSON, and would reach task {self.name!r} as "
+                    f"{brief(arrives)}. Annotate that parameter with its type, or pass plain JSON."
+                )
+
+    def _mismatch(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
+        parameters = list(self._signature.parameters.values())
+        kinds = {p.kind for p in parameters}
+        positional = [p.name for p in parameters if p.kind < _Parameter.VAR_POSITIONAL]
+        named = {p.name for p in parameters if p.kind in _BY_NAME}
+        filled = {*positional[: len(args)], *(named & kwargs.keys())}
+        required = [p.name for p in parameters if p.default is p.empty and p.kind not in _VARIADIC]
+        problems = []
+        if len(args) > len(positional) and _Parameter.VAR_POSITIONAL not in kinds:
+            problems.append(f"{len(args) - len(positional)} too many")
+        if _Parameter.VAR_KEYWORD not in kinds and (unknown := [name for name in kwargs if name not in named]):
+            problems.append(f"unknown {brief(unknown)}")
+        if missing := [name for name in required if name not in filled]:
+            problems.append(f"missing {brief(missing)}")
+        return ", ".join(problems)
+
+    def _convert(self, parameter: _Parameter | None, value: object) -> Any:
+        assert parameter is not None
+        if parameter.annotation is Any or (value is None and parameter.default is None):
+            return value
+        try:
+            return payloads.convert(value, parameter.annotation)
+        except msgspec.ValidationError as error:
+            raise InvalidValueError(
+                f"argument {parameter.name}={brief(value)} does not fit task {self.name!r}: {error}. "
+                "Pass a value of the annotated type."
+            ) from None
+
+
+_BY_NAME = (_Parameter.POSITIONAL_OR_KEYWORD, _Parameter.KEYWORD_ONLY)
+_VARIADIC = (_Parameter.VAR_POSITIONAL, _Parameter.VAR_KEYWORD)
+
+
+def _type(annotation: object, names: dict[str, Any]) -> object:
+    """The type to convert to. An annotation that cannot be resolved or converted to means none."""
+    if annotation is _Parameter.empty:
+        return Any
+    with suppress(Exception):
+        holder = type("Holder", (), {"__annotations__": {"value": annotation}})
+        resolved = inspect.get_annotations(holder, globals=names, eval_str=True)["value"]
+        msgspec.json.Decoder(resolved)
+        return resolved
+    return Any
+
+
+def _survives(given: object, arrives: object) -> bool:
+    if given is None or isinstance(given, str | int | float):
+        return True
+    if isinstance(given, list | tuple) and isinstance(arrives, list | tuple):
+        return all(map(_survives, given, arrives))
+    if isinstance(given, dict) and isinstance(arrives, dict):
+        keys_survive = all(
+            isinstance(old, str) or isinstance(new, type(old)) for old, new in zip(given, arrives, strict=False)
+        )
+        return keys_survive and all(map(_survives, given.values(), arrives.values()))
+    return isinstance(given, list | tuple | dict | type(arrives)) or given == arrives

@@ -1,0 +1,245 @@
+"""What the views return, and how they read it. Every time in them is in UTC."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from asched.core import checks, payloads
+from asched.core.definitions import Job, JobFields
+from asched.core.lanes import is_suspect
+from asched.core.planning import next_start
+from asched.core.rows import Entry, JobRow, JobState, NodeRow
+from asched.core.specs import attributes_of
+from asched.engine.batch import find_job
+from asched.engine.membership import live_nodes
+from asched.engine.session import Session
+from asched.engine.waiting import no_node_for
+from asched.errors import InvalidValueError, brief, suggest
+from asched.instants import to_datetime, to_timedelta
+from asched.stores.protocol import T
+
+_PAGE = 500
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobInfo(JobFields):
+    job_id: int
+    job_type: str
+    number_of_arguments: int
+    zone: str
+    """The zone that its schedule is read in: `timezone`, else that of `start_date`, else the scheduler's."""
+    declared: bool
+    state: JobState
+    run_count: int
+    failure_count: int
+    total_failures: int
+    retry_count: int
+    next_run_date: datetime | None
+    last_start_date: datetime | None
+    last_run_duration: timedelta | None
+    last_error: str | None
+    waiting_for: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunDetails:
+    log_id: int
+    job_name: str
+    step_name: str | None = None
+    status: str
+    req_start_date: datetime
+    actual_start_date: datetime
+    run_duration: timedelta
+    attempt: int
+    run_key: str
+    error_code: int
+    error: str | None
+    result: Any
+    output: str | None = None
+    node: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class LogEntry:
+    log_id: int
+    log_date: datetime
+    job_name: str
+    operation: str
+    status: str | None
+    additional_info: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunningJob:
+    job_id: int
+    job_name: str
+    node: str
+    attempt: int
+    run_key: str
+    req_start_date: datetime
+    actual_start_date: datetime
+    elapsed_time: timedelta
+
+
+def _is_due(job: JobRow, now: int) -> bool:
+    return job.due is not None and job.due <= now
+
+
+def _waiting_for(job: JobRow, now: int, nodes: list[NodeRow]) -> str | None:
+    if not _is_due(job, now):
+        return None
+    turn = "its turn among the runs that have died twice" if is_suspect(job.lane) else "a free slot"
+    return no_node_for(job, nodes) or turn
+
+
+def _job_info(job: JobRow, now: int, nodes: list[NodeRow]) -> JobInfo:
+    attributes, run = attributes_of(job), job.claim.run if job.claim else job.retry
+    upcoming = next_start(job) if job.enabled else None
+    if job.spec.start_date is not None:
+        attributes["start_date"] = to_datetime(job.spec.start_date)
+    return JobInfo(
+        **attributes,
+        job_id=job.id,
+        job_type="STORED_PROCEDURE",
+        number_of_arguments=len(attributes["arguments"]),
+        zone=job.spec.zone,
+        declared=job.declared is not None,
+        state=job.state,
+        run_count=job.run_count,
+        failure_count=job.failure_count,
+        total_failures=job.total_failures,
+        retry_count=run.retries if run else 0,
+        next_run_date=None if upcoming is None else to_datetime(upcoming),
+        last_start_date=None if job.last_start is None else to_datetime(job.last_start),
+        last_run_duration=None if job.last_duration is None else to_timedelta(job.last_duration),
+        last_error=job.last_error,
+        waiting_for=_waiting_for(job, now, nodes),
+    )
+
+
+def run_details(number: int, entry: Entry) -> RunDetails:
+    details = entry.details
+    assert details is not None
+    assert entry.status is not None
+    return RunDetails(
+        log_id=number,
+        job_name=entry.job_name,
+        status=entry.status,
+        req_start_date=to_datetime(details.scheduled_at),
+        actual_start_date=to_datetime(details.started),
+        run_duration=to_timedelta(details.duration),
+        attempt=details.attempt,
+        run_key=details.run_key,
+        error_code=details.error_code,
+        error=details.error,
+        result=None if details.result is None else payloads.decode(details.result),
+        node=details.node,
+    )
+
+
+def _log_entry(number: int, entry: Entry) -> LogEntry:
+    return LogEntry(
+        log_id=number,
+        log_date=to_datetime(entry.at),
+        job_name=entry.job_name,
+        operation=entry.operation,
+        status=entry.status,
+        additional_info=entry.info,
+    )
+
+
+def _running_job(job: JobRow, now: int) -> RunningJob:
+    claim = job.claim
+    assert claim is not None
+    return RunningJob(
+        job_id=job.id,
+        job_name=job.name,
+        node=claim.node_name,
+        attempt=claim.run.attempt,
+        run_key=claim.run.key,
+        req_start_date=to_datetime(claim.run.scheduled_at),
+        actual_start_date=to_datetime(claim.started),
+        elapsed_time=to_timedelta(max(0, now - claim.started)),
+    )
+
+
+async def _newest(
+    page: Callable[[int | None, int], Awaitable[list[tuple[int, T]]]], limit: int | None, before: int | None
+) -> list[T]:
+    """Reads backwards a page at a time, so that a long view holds up neither the store nor the loop."""
+    left = 2**62 if limit is None else checks.whole("limit", limit, low=0, high=2**62)
+    if before is not None:
+        checks.whole("before", before, low=0, high=2**62)
+    records: list[T] = []
+    while size := min(left - len(records), _PAGE):
+        rows = await page(before, size)
+        records += [record for _, record in reversed(rows)]
+        if len(rows) < size:
+            break
+        before = rows[0][0]
+        await asyncio.sleep(0)
+    return records[::-1]
+
+
+async def _job_infos(session: Session, jobs: list[JobRow]) -> list[JobInfo]:
+    node, nodes = session.node, []
+    now, system_now = node.now(), node.system_now()
+    if any(_is_due(job, now) for job in jobs):
+        nodes = await node.read(lambda tx: live_nodes(tx, system_now))
+    return [_job_info(job, now, nodes) for job in jobs]
+
+
+async def get(session: Session, name: str) -> Job:
+    return Job(**attributes_of(await session.node.read(lambda tx: find_job(tx, name))))
+
+
+async def get_job(session: Session, name: str) -> JobInfo:
+    [info] = await _job_infos(session, [await session.node.read(lambda tx: find_job(tx, name))])
+    return info
+
+
+def _state_named(state: object) -> JobState:
+    typed = "_".join(state.upper().split()) if isinstance(state, str) else ""
+    if typed not in JobState.__members__:
+        hint = suggest(typed, map(str, JobState)) or f" The states are {', '.join(JobState)}."
+        raise InvalidValueError(f"state={brief(state)} is no job state.{hint}")
+    return JobState[typed]
+
+
+async def jobs(session: Session, state: str | None, limit: int | None, before: int | None) -> list[JobInfo]:
+    wanted = None if state is None else _state_named(state)
+
+    async def page(before: int | None, size: int) -> list[tuple[int, JobInfo]]:
+        rows = await session.node.read(lambda tx: tx.list_jobs(wanted, before, size))
+        return [(info.job_id, info) for info in await _job_infos(session, rows)]
+
+    return await _newest(page, limit, before)
+
+
+async def running_jobs(session: Session, limit: int | None, before: int | None) -> list[RunningJob]:
+    async def page(before: int | None, size: int) -> list[tuple[int, RunningJob]]:
+        rows = await session.node.read(lambda tx: tx.list_jobs(JobState.RUNNING, before, size))
+        return [(job.id, _running_job(job, session.node.now())) for job in rows]
+
+    return await _newest(page, limit, before)
+
+
+def _history(
+    record: Callable[[int, Entry], T], *, runs_only: bool
+) -> Callable[[Session, str | None, int | None, int | None], Coroutine[Any, Any, list[T]]]:
+    async def view(session: Session, name: str | None, limit: int | None, before: int | None) -> list[T]:
+        key = None if name is None else checks.key_of(checks.name("job_name", name))
+
+        async def page(before: int | None, size: int) -> list[tuple[int, T]]:
+            rows = await session.node.read(lambda tx: tx.history(key, runs_only, before, size))
+            return [(number, record(number, entry)) for number, entry in rows]
+
+        return await _newest(page, limit, before)
+
+    return view
+
+
+job_run_details = _history(run_details, runs_only=True)
+job_log = _history(_log_entry, runs_only=False)

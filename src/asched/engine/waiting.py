@@ -1,0 +1,100 @@
+"""The calls that start or stop a run, or wait for one."""
+
+import asyncio
+
+from asched.core.checks import key_of
+from asched.core.inputs import Ending, Request, Stop, Withdraw
+from asched.core.lanes import lane_of, serves
+from asched.core.rows import ENDED, Entry, JobRow, JobState, NodeRow
+from asched.engine import verbs
+from asched.engine.batch import Batch, find_job
+from asched.engine.membership import live_nodes
+from asched.engine.session import Session
+from asched.errors import StateError
+from asched.stores.protocol import Transaction
+
+_RECENT_RUNS = 100
+_TURNS_TO_STOP = 10
+
+
+def no_node_for(job: JobRow, nodes: list[NodeRow]) -> str | None:
+    """What kind of node `job` lacks, if none of `nodes` can run it."""
+    if any(serves(node, lane_of(job)) for node in nodes):
+        return None
+    if job.declared is not None and not any(node.executes and job.key in node.declares for node in nodes):
+        return "a live node that declares it"
+    return f"a live node that runs the task {job.spec.job_action!r}"
+
+
+async def run_job(session: Session, name: str, force: bool, wait: bool) -> tuple[int, Entry] | None:
+    node, key = session.node, key_of(name)
+    run_key = node.token()
+
+    async def lacking(tx: Transaction, job: JobRow) -> str | None:
+        nodes = await live_nodes(tx, node.system_now())
+        lack = no_node_for(job, [each for each in nodes if each.id != node.row.id or not session.dispatcher.leaving])
+        return lack and f"Job {job.name!r} cannot run now: it needs {lack}. Start one, or pass wait=False."
+
+    async def ask(batch: Batch) -> None:
+        job = await find_job(batch.tx, name)
+        batch.apply(job, Request(run_key, force))
+        if wait and (refusal := await lacking(batch.tx, job)):
+            raise StateError(refusal)
+
+    def is_over(job: JobRow | None) -> bool:
+        run = job and (job.claim.run if job.claim else job.request)
+        return run is None or run.key != run_key
+
+    async def look(tx: Transaction) -> tuple[int, Entry] | str | None:
+        job = (await tx.jobs([key])).get(key)
+        if job is not None and not is_over(job):
+            return None if job.claim else await lacking(tx, job)
+        for number, entry in reversed(await tx.history(key, True, None, _RECENT_RUNS)):
+            if entry.details is not None and entry.details.run_key == run_key:
+                return number, entry
+        return f"The run of job {name!r} did not start: the job was stopped, dropped or given a lower max_failures."
+
+    async def withdraw(batch: Batch) -> None:
+        for job in (await batch.tx.jobs([key])).values():
+            batch.apply(job, Withdraw(run_key))
+
+    await session.change(ask)
+    if not wait:
+        return None
+    found = await session.wait(key, is_over, look)
+    if isinstance(found, str):
+        await session.change(withdraw)
+        raise StateError(found)
+    return found
+
+
+def _has_ended(job: JobRow | None) -> bool:
+    return job is None or (job.request is None and (job.state in ENDED or job.state is JobState.BROKEN))
+
+
+async def wait_job(session: Session, name: str) -> tuple[int, Entry]:
+    key = key_of(name)
+
+    async def look(tx: Transaction) -> tuple[int, Entry] | None:
+        if not _has_ended((await tx.jobs([key])).get(key)):
+            return None
+        if runs := await tx.history(key, True, None, 1):
+            return runs[0]
+        await verbs.check_known(tx, name)
+        raise StateError(f"Job {name!r} has ended, and its history holds no run. job_log says what became of it.")
+
+    return await session.wait(key, _has_ended, look)
+
+
+async def stop_job(session: Session, name: str) -> None:
+    """A run on this node that ends at once is recorded before this returns. It waits for no other."""
+    job, runner = await verbs.apply(session, name, Stop()), session.dispatcher.runner
+    session.dispatcher.look_around()
+    if job is None or job.claim is None or (token := job.claim.token) not in runner.attempts:
+        return
+    runner.cancel(token, Ending.STOPPED)
+    for _ in range(_TURNS_TO_STOP):
+        await asyncio.sleep(0)
+        if token not in runner.attempts:
+            await session.node.write(session.dispatcher.hand_in)
+            return

@@ -1,0 +1,238 @@
+"""The public verbs and views. Each checks what it is given and hands over to the engine."""
+
+import asyncio
+import os
+from collections.abc import Callable, Coroutine, Iterable
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any, Literal, NoReturn, Self, TypeVar, overload
+from zoneinfo import ZoneInfo
+
+from asched.core import checks, inputs
+from asched.core.definitions import Action, Arguments, Job, check_attribute_names
+from asched.engine import verbs, views, waiting
+from asched.engine.clock import Clock
+from asched.engine.node import Node
+from asched.engine.registry import Registry, check_definitions
+from asched.engine.session import Session, not_running
+from asched.engine.settings import Lifespan, Settings, store_address
+from asched.engine.verbs import IfExists
+from asched.engine.views import JobInfo, LogEntry, RunDetails, RunningJob
+from asched.errors import InvalidValueError, StateError
+from asched.instants import to_instant, to_micros
+from asched.schedules.zones import zone_name
+
+T = TypeVar("T")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_name = partial(checks.name, "name")
+_DIGITS_IN_A_NAME = 19
+
+
+class Scheduler:
+    """Runs and manages the jobs in `store`: the path of a SQLite file, or `":memory:"`.
+
+    Making one does no I/O. `async with scheduler:` opens the store and runs jobs until the block is left.
+    """
+
+    def __init__(
+        self,
+        store: str | os.PathLike[str],
+        *,
+        timezone: str | ZoneInfo = "UTC",
+        clock: Clock | None = None,
+        max_concurrency: int = 100,
+        execute: bool = True,
+        node: str | None = None,
+        drain: timedelta = timedelta(seconds=25),
+        lease: timedelta = timedelta(seconds=30),
+        log_history: timedelta = timedelta(days=30),
+        lifespan: Lifespan | None = None,
+    ) -> None:
+        self._settings = Settings(
+            store=store_address(store),
+            timezone=zone_name(timezone),
+            clock=clock,
+            max_concurrency=max_concurrency,
+            execute=execute,
+            node=node,
+            drain=drain,
+            lease=lease,
+            log_history=log_history,
+            lifespan=lifespan,
+        )
+        self._registry = Registry(self._settings.timezone)
+        self._session: Session | None = None
+
+    @property
+    def timezone(self) -> ZoneInfo:
+        """The zone of jobs that name none."""
+        return ZoneInfo(self._settings.timezone)
+
+    async def __aenter__(self) -> Self:
+        if self._session is not None:
+            raise StateError("This scheduler is running already. Leave its block before you enter it again.")
+        self._session = Session(Node(self._settings, self._registry, self))
+        try:
+            await self._session.start()
+        except BaseException:
+            self._session = None
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        try:
+            if self._session is not None:
+                await self._session.stop()
+        finally:
+            self._session = None
+
+    async def run_forever(self) -> NoReturn:
+        """Runs jobs until it is cancelled, then drains. A second cancellation cuts the drain short."""
+        async with self:
+            while True:
+                await asyncio.Event().wait()
+
+    async def _call(self, verb: Callable[..., Coroutine[Any, Any, T]], *args: Any) -> T:
+        if self._session is None:
+            raise not_running()
+        return await self._session.call(verb, *args)
+
+    @overload
+    def task(self, fn: Function, name: str | None = None, aliases: Iterable[str] = ()) -> Function: ...
+    @overload
+    def task(self, *, name: str | None = None, aliases: Iterable[str] = ()) -> Callable[[Function], Function]: ...
+    def task(self, fn: Any = None, name: str | None = None, aliases: Iterable[str] = ()) -> Any:
+        """Registers an async function, or a plain one to run in a thread. `aliases` are its earlier names."""
+        if fn is None:
+            return partial(self.task, name=name, aliases=aliases)
+        self._registry.add_task(self._registry.new_task(fn, name, aliases))
+        self._refresh()
+        return fn
+
+    def job(
+        self, repeat_interval: str | timedelta | None = None, *, name: str | None = None, **attributes: Any
+    ) -> Callable[[Function], Function]:
+        """A decorator that registers a task and declares a job of the same name."""
+        if callable(repeat_interval):
+            raise InvalidValueError("@scheduler.job needs a schedule, as in @scheduler.job('FREQ=DAILY;BYHOUR=2').")
+        check_attribute_names(attributes, given="job_action")
+
+        def register(fn: Function) -> Function:
+            task = self._registry.new_task(fn, name, ())
+            job = Job(task.name, task.name, repeat_interval=repeat_interval, **attributes)
+            self._registry.add_task(task)
+            self.declare(job)
+            return fn
+
+        return register
+
+    def declare(self, *definitions: Job) -> None:
+        """Makes jobs part of the program: each start creates them, or applies what the code has changed."""
+        if self._session is not None:  # There will be no start at which to refuse them.
+            self._registry.check_runnable(check_definitions(definitions), self._session.node.now())
+        self._registry.declare(definitions)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        if self._session is not None:
+            self._session.refresh()
+
+    async def create(self, *definitions: Job, if_exists: IfExists = "error") -> None:
+        """Stores all of the jobs or none."""
+        await self._call(verbs.create, check_definitions(definitions), if_exists)
+
+    async def submit(
+        self,
+        action: Action,
+        arguments: Arguments = (),
+        *,
+        delay: timedelta | None = None,
+        name: str | None = None,
+        if_exists: IfExists = "error",
+        **attributes: Any,
+    ) -> str:
+        """Makes a one-off job and returns its name."""
+        check_attribute_names(attributes, given="job_action")
+        if delay is not None and attributes.get("start_date") is not None:
+            raise InvalidValueError("delay and start_date both say when the job starts. Pass one of them.")
+        wait = None if delay is None else to_micros(checks.duration("delay", delay))
+        job = Job(f"{verbs.NAME_PREFIX}n" if name is None else name, action, arguments=arguments, **attributes)
+        return await self._call(verbs.submit, job, name is not None, wait, if_exists)
+
+    async def get(self, name: str) -> Job:
+        """The job's definition as it stands."""
+        return await self._call(views.get, _name(name))
+
+    async def set_attribute(self, name: str, **attributes: Any) -> None:
+        """Changes all of the attributes or none, from the next run on. `None` restores a default."""
+        check_attribute_names(attributes)
+        await self._call(verbs.set_attribute, _name(name), attributes)
+
+    async def enable(self, name: str) -> None:
+        """Starts a disabled, broken or ended job again, with `failure_count` at 0."""
+        await self._call(verbs.apply, _name(name), inputs.Enable())
+
+    async def disable(self, name: str) -> None:
+        """Keeps the job from starting. A run in flight goes on."""
+        await self._call(verbs.apply, _name(name), inputs.Disable())
+
+    async def drop(self, name: str, force: bool = False) -> None:
+        """Deletes the job and keeps its history. `force` stops a run in flight."""
+        await self._call(verbs.drop, _name(name), checks.flag("force", force))
+
+    async def reschedule(self, name: str, at: datetime) -> None:
+        """Moves the next run alone."""
+        await self._call(verbs.apply, _name(name), inputs.Reschedule(to_instant(checks.moment("at", at))))
+
+    @overload
+    async def run_job(self, name: str, *, force: bool = False, wait: Literal[True] = True) -> RunDetails: ...
+    @overload
+    async def run_job(self, name: str, *, force: bool = False, wait: bool) -> RunDetails | None: ...
+    async def run_job(self, name: str, *, force: bool = False, wait: bool = True) -> RunDetails | None:
+        """Runs the job now, beside its schedule. Its error is in the record, not raised."""
+        found = await self._call(waiting.run_job, _name(name), checks.flag("force", force), checks.flag("wait", wait))
+        return found and views.run_details(*found)
+
+    async def wait_job(self, name: str) -> RunDetails:
+        """Waits until the job has ended, broken or been dropped, and returns its last attempt."""
+        return views.run_details(*await self._call(waiting.wait_job, _name(name)))
+
+    async def stop_job(self, name: str) -> None:
+        """Cancels the job's run, which is recorded as STOPPED and not retried."""
+        await self._call(waiting.stop_job, _name(name))
+
+    async def generate_job_name(self, prefix: str = verbs.NAME_PREFIX) -> str:
+        """`prefix` and a number that this store has not given out before."""
+        checked = "" if prefix == "" else checks.name("prefix", prefix, checks.MAX_NAME - _DIGITS_IN_A_NAME)
+        return await self._call(verbs.generate_job_name, checked)
+
+    async def purge_log(self, older_than: timedelta, job_name: str | None = None) -> int:
+        """Deletes history that is at least that old, and returns the number of rows."""
+        age = to_micros(checks.duration("older_than", older_than))
+        return await self._call(verbs.purge_log, age, None if job_name is None else _name(job_name))
+
+    async def get_job(self, name: str) -> JobInfo:
+        return await self._call(views.get_job, _name(name))
+
+    async def jobs(
+        self, state: str | None = None, *, limit: int | None = None, before: int | None = None
+    ) -> list[JobInfo]:
+        """Oldest first. `limit` keeps the newest; `before` takes a `job_id`, to page back."""
+        return await self._call(views.jobs, state, limit, before)
+
+    async def running_jobs(self, *, limit: int | None = None, before: int | None = None) -> list[RunningJob]:
+        """The attempts in flight on all nodes."""
+        return await self._call(views.running_jobs, limit, before)
+
+    async def job_run_details(
+        self, job_name: str | None = None, *, limit: int | None = None, before: int | None = None
+    ) -> list[RunDetails]:
+        """One row an attempt, oldest first. `limit` keeps the newest; `before` takes a `log_id`."""
+        return await self._call(views.job_run_details, job_name, limit, before)
+
+    async def job_log(
+        self, job_name: str | None = None, *, limit: int | None = None, before: int | None = None
+    ) -> list[LogEntry]:
+        """Runs and changes, oldest first. `limit` keeps the newest; `before` takes a `log_id`."""
+        return await self._call(views.job_log, job_name, limit, before)
