@@ -1,0 +1,129 @@
+"""A dry run of a scheduler's declared jobs: what would run, when, and how it would end."""
+
+import asyncio
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from typing import Any
+
+from asched.core.checks import key_of
+from asched.core.rows import Entry
+from asched.engine.calling import call
+from asched.engine.context import current_run
+from asched.engine.settings import Settings
+from asched.engine.tasks import Body, Task
+from asched.engine.views import JobInfo
+from asched.errors import JobError, NotFoundError, suggest
+from asched.instants import to_instant, to_micros
+from asched.scheduler import Scheduler
+from asched.sim.simulation import Simulation
+from asched.sim.world import SimulatedWorld
+
+_SLOW_TASKS = timedelta(days=1)  # Real tasks may take what real time they like.
+
+
+Timeline = list[str | None]
+"""The worst that happened to a job in each of some equal parts of the period."""
+
+
+@dataclass(slots=True)
+class Forecast:
+    start: datetime
+    end: datetime
+    slots: int
+    jobs: list[JobInfo] = field(default_factory=list)
+    _timelines: dict[str, Timeline] = field(default_factory=dict)
+
+    def timeline(self, job_name: str) -> Timeline:
+        return self._timelines.setdefault(key_of(job_name), [None] * self.slots)
+
+
+_WORST_LAST = (None, "SUCCEEDED", "MISSED", "STOPPED", "FAILED", "BROKEN")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Scenario:
+    """Jobs in `fail` always fail, and jobs in `takes` last that long. Tasks are called only with `execute`."""
+
+    start: datetime
+    length: timedelta
+    fail: Collection[str] = ()
+    takes: Mapping[str, timedelta] = field(default_factory=dict)
+    execute: bool = False
+
+
+def forecast(
+    scheduler: Scheduler,
+    scenario: Scenario,
+    slots: int,
+    on_progress: Callable[[float], None] = lambda _: None,
+) -> Forecast:
+    declared = {key: each.name for key, each in scheduler._registry.declarations().items()}
+    for name in [*scenario.fail, *scenario.takes]:
+        if key_of(name.strip()) not in declared:
+            hint = suggest(name, declared.values()) or f" It declares: {', '.join(declared.values()) or 'none'}."
+            raise NotFoundError(f"The scheduler declares no job named {name!r}.{hint}")
+    simulation = _DryRun(scenario, slots, on_progress)
+
+    async def main(sim: Simulation) -> Forecast:
+        async with scheduler:
+            await sim.advance_to(simulation.result.end)
+            simulation.result.jobs = await scheduler.jobs()
+            simulation.over = True
+        return simulation.result
+
+    return simulation.run(main)
+
+
+class _DryRun(Simulation):
+    def __init__(self, scenario: Scenario, slots: int, on_progress: Callable[[float], None]) -> None:
+        super().__init__(start=scenario.start, patience=_SLOW_TASKS)
+        self.scenario, self.slots, self.on_progress = scenario, slots, on_progress
+        self.result = Forecast(self.start, self.start + scenario.length, slots)
+        self.over = False
+
+    def _make_world(self, *args: Any) -> SimulatedWorld:
+        return _DryWorld(self, *args)
+
+
+class _DryWorld(SimulatedWorld):
+    def __init__(self, run: _DryRun, *args: Any) -> None:
+        super().__init__(*args)
+        self._run, self._scenario = run, run.scenario
+        self._fail = {key_of(name.strip()) for name in run.scenario.fail}
+        self._takes = {key_of(name.strip()): each.total_seconds() for name, each in run.scenario.takes.items()}
+        self._start, self._length = to_instant(run.start), to_micros(run.scenario.length)
+        self._bodies: dict[Task, Body] = {}
+
+    def settings(self, settings: Settings) -> Settings:
+        lifespan = settings.lifespan if self._scenario.execute else None
+        # History is tallied as it is written, so a long forecast need not keep it.
+        history = settings.log_history if self._scenario.execute else timedelta(hours=1)
+        return replace(settings, execute=True, clock=None, drain=timedelta(0), lifespan=lifespan, log_history=history)
+
+    def body(self, task: Task) -> Body:
+        if task not in self._bodies:
+
+            async def pretend(*args: Any, **kwargs: Any) -> Any:
+                key = key_of(current_run().job_name)
+                if key in self._takes:
+                    await asyncio.sleep(self._takes[key])
+                if key in self._fail:
+                    raise JobError("a simulated failure")
+                return await call(task.body, (args, kwargs)) if self._scenario.execute else None
+
+            self._bodies[task] = Body(pretend)
+        return self._bodies[task]
+
+    def recorded(self, entries: Sequence[Entry]) -> None:
+        run = self._run
+        for entry in () if run.over else entries:
+            if (what := entry.status or entry.operation) in _WORST_LAST:
+                timeline = run.result.timeline(entry.key)
+                first = self._slot(entry.details.started if entry.details else entry.at)
+                for slot in range(first, self._slot(entry.at) + 1):
+                    timeline[slot] = max(timeline[slot], what, key=_WORST_LAST.index)
+        run.on_progress((entries[-1].at - self._start) / self._length)
+
+    def _slot(self, instant: int) -> int:
+        return min((instant - self._start) * self._run.slots // self._length, self._run.slots - 1)
