@@ -1,0 +1,3 @@
+from asched.cli import main
+
+main()

@@ -1,0 +1,60 @@
+"""Finds the scheduler that `app:scheduler` names."""
+
+import importlib
+import os
+import sys
+import traceback
+from functools import reduce
+from typing import Annotated
+
+import typer
+
+from asched import InvalidValueError, NotFoundError, Scheduler
+from asched.errors import suggest
+
+Target = Annotated[
+    str,
+    typer.Argument(
+        metavar="MODULE:NAME", help="Where the Scheduler is, such as app:scheduler. Imports from this folder."
+    ),
+]
+
+
+def load_scheduler(target: str) -> Scheduler:
+    typed, _, attribute = (part.strip() for part in target.partition(":"))
+    module_name = typed.removesuffix(".py").removeprefix("./").replace("/", ".").replace("\\", ".")
+    if not module_name or module_name.startswith(".") or not attribute:
+        raise InvalidValueError(
+            f"{target!r} does not name a scheduler. Write MODULE:NAME, with a module in or under this folder, "
+            "such as app:scheduler for `scheduler` in app.py."
+        )
+    sys.path.insert(0, os.getcwd())
+    try:
+        module = importlib.import_module(module_name)
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and f"{module_name}.".startswith(f"{error.name}."):
+            here = [name.removesuffix(".py") for name in os.listdir() if name.endswith(".py")]
+            raise NotFoundError(
+                f"There is no module {module_name!r} in {os.getcwd()} or among the installed packages."
+                f"{suggest(module_name, here)} Run asched from the folder that holds it."
+            ) from None
+        raise InvalidValueError(f"Importing {module_name!r} failed{describe(error)}") from None
+    names = [name for name, value in vars(module).items() if isinstance(value, Scheduler)]
+    cure = f"Did you mean {module_name}:{names[0]}?" if names else "Define `scheduler = Scheduler(...)` in it."
+    try:
+        found: object = reduce(getattr, attribute.split("."), module)
+    except AttributeError:
+        raise NotFoundError(f"The module {module_name!r} has no {attribute!r}. {cure}") from None
+    if not isinstance(found, Scheduler):
+        raise InvalidValueError(f"{module_name}:{attribute} is a {type(found).__name__}, not a Scheduler. {cure}")
+    return found
+
+
+def describe(error: BaseException) -> str:
+    """Where in the user's code an error arose and what it is, in place of a traceback."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = os.path.dirname(os.path.dirname(__file__))
+    theirs = [frame for frame in frames if not frame.filename.startswith((own, "<"))]
+    nearby = [frame for frame in theirs if frame.filename.startswith(os.getcwd()) and "-packages" not in frame.filename]
+    place = "".join(f" at {frame.filename}, line {frame.lineno}" for frame in (nearby or theirs)[-1:])
+    return f"{place}: {type(error).__name__}: {error}"

@@ -1,0 +1,93 @@
+"""Durations and dates as people type them."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta, timezone
+from functools import partial
+from zoneinfo import ZoneInfo
+
+from asched import InvalidValueError
+from asched.core import checks
+from asched.errors import brief
+
+_UNITS = {
+    name: seconds
+    for seconds, names in [
+        (0.001, "ms"),
+        (1, "s sec secs second seconds"),
+        (60, "m min mins minute minutes"),
+        (3600, "h hr hrs hour hours"),
+        (86_400, "d day days"),
+        (7 * 86_400, "w wk wks week weeks"),
+        (365 * 86_400, "y yr yrs year years"),
+    ]
+    for name in names.split()
+}
+_PART = r"(\d{1,12}(?:\.\d+)?)\s*([a-z]+)[\s,]*"
+
+
+def read_duration(option: str, text: str) -> timedelta:
+    typed = text.strip().lower()
+    parts = re.findall(_PART, typed) if re.fullmatch(f"(?:{_PART})+", typed) else []
+    if not parts or any(unit not in _UNITS for _, unit in parts):
+        months = " Months differ in length, so give days." if "mo" in typed else ""
+        raise InvalidValueError(
+            f"{option} {brief(text)} is no duration.{months} Write a number and a unit, such as 30d, 90s or 1h30m."
+        )
+    seconds = sum(float(number) * _UNITS[unit] for number, unit in parts)
+    return checks.duration(option, timedelta(seconds=min(seconds, checks.MAX_DURATION.total_seconds() + 1)))
+
+
+def read_date(option: str, text: str, zone: ZoneInfo, now: datetime) -> datetime:
+    """A date with no zone of its own is in `zone`. What it leaves out comes from the start of today."""
+    today = now.astimezone(zone).replace(hour=0, minute=0, second=0, microsecond=0, fold=0, tzinfo=None)
+    typed = " ".join(text.lower().split())
+    if typed == "now":
+        return now
+    word, _, rest = typed.partition(" ")
+    if (days := {"yesterday": -1, "today": 0, "tomorrow": 1}.get(word)) is not None:
+        typed = f"{today + timedelta(days=days):%Y-%m-%d} {rest}"
+    readings = sorted(_readings(typed, today))
+    if not readings:
+        raise InvalidValueError(
+            f"{option} {brief(text)} is no date. Write one such as 2030-01-31 or '2030-01-31 09:00'."
+        )
+    if len(readings) > 1:
+        choices = " or ".join(f"{each:%Y-%m-%d}" for each in readings)
+        raise InvalidValueError(f"{option} {brief(text)} could mean {choices}. Write the one that you mean.")
+    [moment] = readings
+    if moment.tzinfo is not None:
+        return checks.moment(option, moment)
+    first, second = (checks.moment(option, moment.replace(tzinfo=zone, fold=fold)) for fold in (0, 1))
+    if first.utcoffset() != second.utcoffset():
+        if first.astimezone(UTC) < second.astimezone(UTC):
+            problem = f"comes twice in {zone}. Write {first.isoformat()} or {second.isoformat()}"
+        elif moment.time() == today.time():  # A date alone means the start of that day.
+            return first.astimezone(UTC).astimezone(zone)
+        else:
+            problem = f"does not exist in {zone}, since the clocks go forward. Write another time"
+        raise InvalidValueError(f"{option} {brief(text)} {problem}.")
+    return first
+
+
+def _readings(typed: str, today: datetime) -> set[datetime]:
+    from dateutil import parser
+
+    # dateutil reads UTC+2 as POSIX does, two hours behind; people mean ahead.
+    text = re.sub(r"(?:UTC|GMT)(?=[+-]\d)", "", typed.upper())
+    year_first = re.match(r"\d{4}", text) is not None
+    readings = set()
+    for day_first in [False] if year_first else [False, True]:
+        parse = partial(parser.parse, text, dayfirst=day_first, tzinfos=_zone_of)
+        with suppress(ValueError, OverflowError):
+            # A year or a month alone means its first day; a time or a weekday alone counts from today.
+            one, other = parse(default=datetime(2004, 1, 1)), parse(default=datetime(2008, 3, 1))
+            dated = one.year == other.year or one.month == other.month
+            readings.add(parse(default=today.replace(month=1, day=1) if dated else today))
+    return readings
+
+
+def _zone_of(name: str | None, offset: int | None) -> timezone | None:
+    if offset is None and name is not None:
+        raise ValueError(f"{name} may stand for several zones")
+    return None if offset is None else timezone(timedelta(seconds=offset))
