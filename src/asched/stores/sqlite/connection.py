@@ -4,9 +4,9 @@ So the write lock is never held while the event loop is waited for, and operatio
 behind one commit share the next, and its sync.
 """
 
+import asyncio
 import sqlite3
 from collections import deque
-from functools import partial
 from typing import Any, Generic, cast
 
 import aiosqlite
@@ -76,14 +76,30 @@ class _GroupingConnection(sqlite3.Connection):
 class Connection:
     def __init__(self, path: str, *, writes: bool) -> None:
         self._calls: deque[_Call[Any]] = deque()
-        factory = cast("type[sqlite3.Connection]", partial(_GroupingConnection, calls=self._calls, writes=writes))
+        self._opening: asyncio.Future[Any] | None = None
+        self._refusal: Exception | None = None
+
+        def connect(path: str, **options: Any) -> sqlite3.Connection:
+            try:
+                return _GroupingConnection(path, calls=self._calls, writes=writes, **options)
+            except Exception as error:
+                # When connecting fails, aiosqlite does not wait for its thread, which then finds the loop closed.
+                self._refusal = error
+                return sqlite3.connect(":memory:")
+
+        factory = cast("type[sqlite3.Connection]", connect)
         self._db = aiosqlite.connect(path, factory=factory, isolation_level=None, timeout=BUSY_SECONDS)
 
     async def open(self) -> None:
-        await self._db
+        self._opening = asyncio.ensure_future(self._db)
+        await asyncio.shield(self._opening)
+        if self._refusal is not None:
+            raise self._refusal
 
     async def close(self) -> None:
-        await self._db.close()
+        if self._opening is not None:
+            await asyncio.wait([self._opening])
+            await self._db.close()
 
     async def run(self, operation: Operation[T]) -> T:
         call = _Call(operation)

@@ -1,0 +1,134 @@
+import json
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+from support import asched
+
+from asched import InvalidValueError
+from asched.cli.typed import read_date, read_duration
+
+APP = """
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from pathlib import Path
+from asched import Job, Scheduler
+
+print("imported")
+
+@asynccontextmanager
+async def lifespan():
+    Path("lifespan ran").touch()
+    yield
+
+scheduler = Scheduler("jobs.db", timezone="Europe/Berlin", lifespan=lifespan)
+nowhere = Scheduler("missing/jobs.db")
+
+@scheduler.job("FREQ=DAILY;BYHOUR=2", max_failures=3)
+def report():
+    print("reporting")
+    Path("task ran").touch()
+
+scheduler.declare(Job("[bold]twin", report, repeat_interval=timedelta(hours=1)))
+"""
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    (tmp_path / "app.py").write_text(APP)
+    (tmp_path / "broken.py").write_text("import asched\nasched.Job('j', 'work', max_runs=0)")
+    (tmp_path / "needy.py").write_text("import no_such_library")
+    return tmp_path
+
+
+def made(folder):
+    return sorted(path.name for path in folder.iterdir() if path.suffix != ".py")
+
+
+def test_simulate_is_a_dry_run(folder):
+    options = ["--for", "30d", "--start", "2030-01-01", "--fail", "REPORT", "--takes", "[bold]twin=90m", "--json"]
+    report, twin = json.loads(asched("simulate", "app:scheduler", *options, cwd=folder).stdout)["jobs"]
+    assert (report["state"], report["run_count"], report["last_start_date"]) == ("BROKEN", 3, "2030-01-03T01:00:00Z")
+    assert (twin["state"], twin["run_count"], twin["total_failures"]) == ("RUNNING", 480, 0)
+    assert made(folder) == []
+
+
+def test_execute_calls_the_code_but_opens_no_store(folder):
+    result = asched("simulate", "app.py:scheduler", "--for", "1d", "--execute", "--json", cwd=folder)
+    assert len(json.loads(result.stdout)["jobs"]) == 2
+    assert made(folder) == ["lifespan ran", "task ran"]
+
+
+def test_the_report_has_a_line_and_a_timeline_for_each_job(folder):
+    result = asched("simulate", "app:scheduler", "--for=30d", "--start=1 Jan 2030", "--fail=report", cwd=folder)
+    lines = [" ".join(line.split()) for line in result.stdout.splitlines()]
+    assert lines[0] == "From 2030-01-01 00:00 to 2030-01-31 00:00 (Europe/Berlin)"
+    assert lines[3:5] == ["report 3 3 BROKEN |xxB |", f"[bold]twin 721 0 SCHEDULED |{'+' * 30}|"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("run app", "Write MODULE:NAME"),
+        ("run ap:scheduler", "Did you mean 'app'?"),
+        ("run app:schedular", "Did you mean app:scheduler?"),
+        ("run app:report", "is a function, not a Scheduler"),
+        ("run broken:scheduler", "broken.py, line 2: InvalidValueError: Job 'j': max_runs=0"),
+        ("run needy:scheduler", "No module named 'no_such_library'"),
+        ("run app:nowhere", "Check that its folder exists"),
+        ("simulate app:scheduler", "--for"),
+        ("simulate app:scheduler --for 30", "a number and a unit"),
+        ("simulate app:scheduler --for 0s", "above zero"),
+        ("simulate app:scheduler --for 1d --fail reprot", "Did you mean 'report'?"),
+        ("simulate app:scheduler --for 1d --takes 10m", "JOB=DURATION"),
+        ("simulate app:scheduler --for 1d --start 01/02/2030", "2030-01-02 or 2030-02-01"),
+    ],
+)
+def test_a_wrong_call_gets_one_message_and_status_2(folder, arguments, cause):
+    result = asched(*arguments.split(), cwd=folder)
+    assert (result.returncode, made(folder)) == (2, [])
+    assert cause in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize("text", ["90m", "1h30m", " 1.5 Hours ", "1 hour, 30 min", "5400S"])
+def test_durations(text):
+    assert read_duration("--for", text) == timedelta(minutes=90)
+
+
+def berlin(text):
+    return read_date("--start", text, ZoneInfo("Europe/Berlin"), datetime(2030, 1, 31, 12, tzinfo=UTC))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("2030-02-03", "2030-02-03T00:00:00+01:00"),
+        ("2030-02-03t04:05z", "2030-02-03T04:05:00+00:00"),
+        ("2030-02-03 04:05 UTC+2", "2030-02-03T04:05:00+02:00"),
+        ("13.02.2030 9:30", "2030-02-13T09:30:00+01:00"),
+        ("02/13/2030 9pm", "2030-02-13T21:00:00+01:00"),
+        ("  july 4th, 2030", "2030-07-04T00:00:00+02:00"),
+        ("March 2030", "2030-03-01T00:00:00+01:00"),
+        ("Tomorrow 08:00", "2030-02-01T08:00:00+01:00"),
+        ("18:00", "2030-01-31T18:00:00+01:00"),
+    ],
+)
+def test_dates(text, expected):
+    assert berlin(text).isoformat() == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("2030-10-27 02:30", "comes twice"),
+        ("2030-03-31 02:30", "does not exist"),
+        ("2030-02-30", "no date"),
+        ("2030-02-03 04:05 IST", "no date"),
+        ("", "no date"),
+    ],
+)
+def test_dates_that_are_no_single_instant(text, cause):
+    with pytest.raises(InvalidValueError, match=cause):
+        berlin(text)

@@ -1,0 +1,163 @@
+"""Several nodes on one store, in simulation: leases, fencing and deploys."""
+
+import asyncio
+
+import pytest
+from support import DAY, HOUR, MINUTE, SECOND, T0, Cable, Work, logged, statuses
+
+from asched import Job, NotFoundError, Scheduler, StateError, StoreError
+
+
+def node(store, name, *declared, **work):
+    scheduler = Scheduler(store, node=name)
+    scheduler.work = Work(scheduler, **work)
+    scheduler.declare(*declared)
+    return scheduler
+
+
+async def test_a_node_that_is_cut_off_loses_its_run_and_its_late_result_is_fenced(sim, store):
+    first, second = node(store, "first", lasts=2 * MINUTE, error="late"), node(store, "second", lasts=5 * MINUTE)
+    async with first:
+        await first.submit("work", name="j", max_failures=1, auto_drop=False)
+        await sim.advance(seconds=1)
+        async with second:
+            cable = Cable(first)
+            await sim.advance(seconds=9)
+            cable.cut = True
+            await sim.advance(minutes=3)
+            cable.cut = False
+            await sim.advance(minutes=10)
+            runs = await first.job_run_details("j")
+            assert [(run.node, run.status) for run in runs] == [("first", "STOPPED"), ("second", "SUCCEEDED")]
+            assert await logged(first, "j") == ["RUN", "RECOVERY_RUN"]
+            assert (await first.get_job("j")).total_failures == 0
+        assert (await first.run_job("j")).node == "first"
+    assert 30 <= second.work.at(SECOND)[0] <= 10 + 60
+    assert first.work.runs[0].run_key == second.work.runs[0].run_key
+
+
+async def test_a_node_cancels_a_run_that_was_taken_from_it(sim, store):
+    first, second = node(store, "first", lasts=HOUR), node(store, "second", lasts=HOUR)
+    async with first:
+        await first.submit("work")
+        await sim.advance()
+        (cable := Cable(first)).cut = True
+        async with second:
+            await sim.advance(minutes=2)
+            assert not first.work.runs[0].cancelled
+            cable.cut = False
+            await sim.advance(seconds=5)
+            assert first.work.runs[0].cancelled
+
+
+async def test_an_outage_that_all_share_takes_nothing_over(sim, store, caplog):
+    first, second = node(store, "first", lasts=10 * MINUTE), node(store, "second")
+    async with first:
+        name = await first.submit("work")
+        await sim.advance()
+        async with second:
+            await sim.advance(seconds=20)
+            near, far = Cable(second), Cable(first)
+            near.cut = far.cut = True
+            with pytest.raises(StoreError):
+                await first.jobs()
+            await sim.advance(minutes=20)
+            near.cut = False
+            await sim.advance(seconds=20)
+            far.cut = False
+            await sim.advance(minutes=1)
+            assert await statuses(second, name) == ["SUCCEEDED"]
+    assert second.work.runs == []
+    assert sum("waiting for its store" in record.getMessage() for record in caplog.records) == 1
+
+
+async def test_commits_whose_replies_are_lost_neither_lose_nor_double_a_run(sim, store):
+    async with node(store, "only", lasts=MINUTE) as s:
+        await s.submit("work", name="j", delay=HOUR)
+        await sim.advance()
+        cable = Cable(s)
+        for wait in (HOUR + 10 * SECOND, HOUR):
+            cable.replies_to_lose = 1
+            await sim.advance(seconds=wait.total_seconds())
+        assert (await statuses(s, "j"), len(s.work.runs)) == (["SUCCEEDED"], 1)
+
+
+async def test_a_manager_runs_stops_and_drops_jobs_on_another_node(sim, store):
+    worker = node(store, "worker", lasts=MINUTE)
+    async with worker, Scheduler(store, execute=False) as manager:
+        await manager.create(Job("j", "work", enabled=False))
+        assert (await manager.run_job("j")).node == "worker"
+        for end in (manager.stop_job("j"), manager.drop("j", force=True)):
+            await manager.run_job("j", wait=False)
+            await sim.advance(seconds=1)
+            await end
+            await sim.advance()
+            assert worker.work.runs[-1].cancelled
+        assert await statuses(manager, "j") == ["SUCCEEDED", "STOPPED", "STOPPED"]
+
+
+async def test_a_job_that_no_node_can_run_says_so_and_waits(sim, store):
+    async with node(store, "old", Job("declared", "work", repeat_interval=HOUR)) as old:
+        await old.submit("work", name="one_off", delay=HOUR)
+        with pytest.raises(StateError, match="declared by the code that node 'old' runs"):
+            await old.drop("declared")
+    async with Scheduler(store) as stranger:
+        await sim.advance(days=1)
+        assert [job.waiting_for for job in await stranger.jobs()] == [
+            "a live node that declares it",
+            "a live node that runs the task 'work'",
+        ]
+        with pytest.raises(StateError, match="needs a live node"):
+            await stranger.run_job("one_off")
+        work = Work(stranger)
+        await sim.advance()
+        assert [run.job_name for run in work.runs] == ["one_off"]
+        await stranger.drop("declared")
+
+
+async def test_a_wait_for_a_manual_run_ends_when_the_last_able_node_leaves(sim, store):
+    async with Scheduler(store, execute=False) as manager:
+        async with node(store, "worker", lasts=HOUR):
+            await manager.create(Job("j", "work", enabled=False))
+            waiting = asyncio.create_task(manager.run_job("j"))
+            await sim.advance()
+        with pytest.raises(StateError, match="needs a live node"):
+            await waiting
+        async with node(store, "later") as later:
+            await sim.advance(days=1)
+    assert later.work.runs == []
+
+
+async def test_a_rollback_applies_when_the_last_new_node_leaves(sim, store):
+    old, new = (node(store, f"v{n}", Job("j", "work", repeat_interval=DAY, max_failures=n)) for n in (1, 2))
+    async with old:
+        await old.set_attribute("j", comments="by an operator")
+        async with new:
+            assert (await old.get_job("j")).max_failures == 2
+        job = await old.get_job("j")
+        assert (job.max_failures, job.comments) == (1, "by an operator")
+
+
+async def test_enabled_follows_the_code_only_when_the_code_changes_it(sim, store):
+    seen = []
+    for enabled, operator in [(False, "enable"), (False, None), (True, "disable"), (True, None), (False, None)]:
+        async with node(store, "n", Job("j", "work", repeat_interval=DAY, enabled=enabled)) as s:
+            seen.append((await s.get_job("j")).enabled)
+            if operator:
+                await getattr(s, operator)("j")
+    assert seen == [False, True, True, False, False]
+
+
+async def test_a_declared_one_off_runs_once_over_all_restarts(sim, store):
+    s = node(store, "n", Job("migrate", "work"))
+    for _ in range(3):
+        async with s:
+            await sim.advance(days=1)
+    assert s.work.times == [T0]
+
+
+async def test_a_declaration_with_an_unknown_task_stops_the_start_and_stores_nothing(sim, store):
+    with pytest.raises(NotFoundError, match="Did you mean 'work'"):
+        await node(store, "n", Job("good", "work"), Job("bad", "wrok")).__aenter__()
+    async with Scheduler(store) as s:
+        assert await s.jobs() == []
