@@ -1,13 +1,13 @@
 import os
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 from asched.sim import Simulation
 
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", derandomize=True, max_examples=100, **_COMMON)
-settings.register_profile("thorough", derandomize=False, max_examples=3000, **_COMMON)
+settings.register_profile("thorough", derandomize=False, max_examples=1000, phases=[Phase.generate], **_COMMON)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 

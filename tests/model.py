@@ -264,8 +264,9 @@ class Model:
             return self.start(job, Run(at, at))
         at = job.next
         job.last = max(job.last, at, at if job.stands_for is None else job.stands_for)
-        if job.every and not job.catch_up:
-            missed = [each for each in takewhile(lambda each: each <= self.now, job.occurrences()) if each > job.last]
+        if job.every and (not job.catch_up or job.limit):
+            horizon = self.now - job.limit - 1 if job.catch_up else self.now
+            missed = [each for each in takewhile(lambda each: each <= horizon, job.occurrences()) if each > job.last]
             at, job.last = (missed[-1], missed[-1]) if missed else (at, job.last)
         job.next, job.stands_for, job.extra = job.first_from(job.last) if job.every else None, None, None
         if job.limit is None or self.now - at <= job.limit:

@@ -1,5 +1,6 @@
--- Lists go in and come out as one JSON text. Python gives up the interpreter lock for each row that
--- it steps over, and beside a busy event loop it takes 5 ms to get it back.
+-- Many rows go in and come out in one step: as a JSON text, or as `VALUES :rows`, which is expanded
+-- to placeholders. Python gives up the interpreter lock at each step, and beside a busy event loop
+-- it takes 5 ms to get it back.
 
 -- name: has_schema
 SELECT count(*) FROM sqlite_master WHERE name = 'asched_meta';
@@ -63,11 +64,7 @@ SELECT group_concat(data)
 
 -- name: put_jobs
 INSERT INTO asched_job (id, key, state, lane, priority, due, node, clock_mark, data)
-SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]'),
-       json_extract(value, '$[3]'), json_extract(value, '$[4]'), json_extract(value, '$[5]'),
-       json_extract(value, '$[6]'), json_extract(value, '$[7]'), json_extract(value, '$[8]')
-  FROM json_each(:rows)
- WHERE true
+VALUES :rows
     ON CONFLICT (id) DO UPDATE
    SET state = excluded.state, lane = excluded.lane, priority = excluded.priority, due = excluded.due,
        node = excluded.node, clock_mark = excluded.clock_mark, data = excluded.data;
@@ -95,9 +92,7 @@ SELECT job.lane, job.priority, job.due, job.id
 
 -- name: append_history
 INSERT INTO asched_history (at, key, is_run, data)
-SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]'),
-       json_extract(value, '$[3]')
-  FROM json_each(:rows);
+VALUES :rows;
 
 -- name: history
 SELECT group_concat('[' || id || ',' || data || ']')

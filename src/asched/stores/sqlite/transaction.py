@@ -4,7 +4,9 @@ import re
 import sqlite3
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing
+from functools import cache
 from importlib.resources import files
+from itertools import chain
 from operator import attrgetter, itemgetter
 from typing import Any
 
@@ -27,6 +29,11 @@ _ID = attrgetter("id")
 
 def _json(value: object) -> str:
     return json.encode(value).decode()
+
+
+@cache
+def _expanded(query: str, rows: int, columns: int) -> str:
+    return QUERIES[query].replace(":rows", ", ".join([f"({', '.join('?' * columns)})"] * rows))
 
 
 def _parts(rows: Sequence[object]) -> list[str]:
@@ -52,6 +59,14 @@ class SqliteTransaction:
         count = self._connection.execute(QUERIES[query], parameters).rowcount
         self.wrote = self.wrote or count > 0
         return count
+
+    def _insert(self, query: str, rows: Sequence[tuple[object, ...]]) -> None:
+        at = 0
+        while left := len(rows) - at:
+            count = min(64, 1 << left.bit_length() - 1)  # Few sizes, so that each stays prepared.
+            self._connection.execute(_expanded(query, count, len(rows[0])), [*chain(*rows[at : at + count])])
+            self.wrote = True
+            at += count
 
     async def serials(self, count: int) -> range:
         self._write("take_serials", count=count)
@@ -91,8 +106,7 @@ class SqliteTransaction:
     async def save(self, changes: Sequence[Change], entries: Sequence[Entry]) -> None:
         for part in _parts([old.id for old, new in changes if old is not None and new is None]):
             self._write("delete_jobs", ids=part)
-        for part in _parts([_columns(new) for _, new in changes if new is not None]):
-            self._write("put_jobs", rows=part)
+        self._insert("put_jobs", [_columns(new) for _, new in changes if new is not None])
         queues = {
             (job.lane, job.spec.job_priority)
             for change in changes
@@ -102,8 +116,7 @@ class SqliteTransaction:
         for part in _parts(list(queues)):
             self._write("delete_heads", queues=part)
             self._write("insert_heads", queues=part)
-        for part in _parts([(entry.at, entry.key, entry.details is not None, entry) for entry in entries]):
-            self._write("append_history", rows=part)
+        self._insert("append_history", [(each.at, each.key, int(bool(each.details)), _json(each)) for each in entries])
 
     async def history(
         self, key: str | None, runs_only: bool, before: int | None, limit: int
@@ -146,4 +159,4 @@ class SqliteTransaction:
 
 def _columns(job: JobRow) -> tuple[object, ...]:
     node = job.claim and job.claim.node
-    return job.id, job.key, job.state, job.lane, job.spec.job_priority, job.due, node, job.clock_mark, job
+    return job.id, job.key, job.state.value, job.lane, job.spec.job_priority, job.due, node, job.clock_mark, _json(job)

@@ -1,0 +1,44 @@
+"""The examples in the docs run, and print what the docs say."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import asched
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language):
+    for page in PAGES:
+        found = re.findall(r"^```(\w+)\n(.*?)^```$", page.read_text(), re.MULTILINE | re.DOTALL)
+        for number, ((kind, text), following) in enumerate(zip(found, [*found[1:], ("", "")], strict=False)):
+            if kind == language:
+                yield pytest.param(text, following[1] if following[0] == "text" else "", id=f"{page.stem}-{number}")
+
+
+@pytest.mark.parametrize(("code", "output"), list(blocks("python")))
+def test_python_examples(pytester, code, output):
+    file = pytester.makepyfile(test_example=code)
+    if tests := len(re.findall(r"^(async )?def test_", code, re.MULTILINE)):
+        pytester.runpytest_subprocess().assert_outcomes(passed=tests)
+    else:
+        assert subprocess.check_output([sys.executable, file], text=True, timeout=60) == output
+
+
+@pytest.mark.parametrize(("transcript", "_"), list(blocks("console")))
+def test_transcripts(tmp_path, transcript, _):
+    (tmp_path / "app.py").write_text(next(blocks("python")).values[0])
+    command, *expected = transcript.splitlines()
+    printed = asched(*shlex.split(command)[2:], cwd=tmp_path)
+    assert [line.rstrip() for line in (printed.stdout + printed.stderr).splitlines()] == expected
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
