@@ -335,3 +335,12 @@ async def test_a_full_scheduler_says_so(sim, store):
         await s.create(Job("a", "work"), Job("b", "work"), Job("c", "work", start_date=T0 + DAY))
         await sim.advance()
         assert [job.waiting_for for job in await s.jobs()] == [None, "a free slot", None]
+
+
+async def test_a_waiting_retry_does_not_start_once_the_limit_is_lowered(sim, s):
+    work = Work(s, error="no")
+    await s.create(Job("j", "work", repeat_interval=HOUR, restart_on_failure=Retry(1, 10 * MINUTE)))
+    await sim.advance(minutes=65)
+    await s.set_attribute("j", max_failures=1)
+    await sim.advance(days=1)
+    assert (work.at(MINUTE), (await s.get_job("j")).state) == ([0, 10, 60], "BROKEN")
