@@ -14,6 +14,7 @@ from asched.errors import (
     StateError,
     StoreError,
 )
+from asched.previews import describe, next_runs
 from asched.scheduler import Scheduler
 
 __all__ = [
@@ -35,4 +36,6 @@ __all__ = [
     "StateError",
     "StoreError",
     "current_run",
+    "describe",
+    "next_runs",
 ]

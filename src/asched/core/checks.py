@@ -1,11 +1,11 @@
 """Checks on single values. Each returns the value in its normal form, or says what is wrong."""
 
 import re
-import unicodedata
 from datetime import datetime, timedelta
 
 from asched.errors import InvalidValueError, brief
 from asched.instants import FIRST_INSTANT, LAST_INSTANT, to_instant
+from asched.schedules.languages import parse
 
 MAX_NAME = 200
 MAX_BYTES = 1024 * 1024
@@ -13,11 +13,6 @@ MAX_DURATION = timedelta(days=365_000)
 
 _NOT_IN_NAMES = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _NOT_IN_TEXT = re.compile("[\x00\ud800-\udfff]")
-
-
-def key_of(name: str) -> str:
-    """What two spellings of one name have in common."""
-    return unicodedata.normalize("NFC", name.casefold())
 
 
 def name(what: str, value: object, longest: int = MAX_NAME) -> str:
@@ -70,6 +65,17 @@ def period(what: str, value: object) -> timedelta:
     if not (checked := duration(what, value)):
         raise InvalidValueError(f"{what}={checked} is no time at all. Pass a duration above zero.")
     return checked
+
+
+def schedule(what: str, value: object) -> str | timedelta:
+    if isinstance(value, str):
+        parse(value)
+        return str(value)
+    if isinstance(value, timedelta):
+        return period(what, value)
+    raise InvalidValueError(
+        f"{what}={brief(value)} is no schedule. Pass a timedelta, or text such as 'FREQ=DAILY;BYHOUR=2'."
+    )
 
 
 def moment(what: str, value: object) -> datetime:

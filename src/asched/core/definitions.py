@@ -9,7 +9,6 @@ from zoneinfo import ZoneInfo
 from asched.core import checks
 from asched.errors import InvalidValueError, brief, suggest
 from asched.instants import to_instant
-from asched.schedules import check_text
 from asched.schedules.zones import zone_name
 
 Action = str | Callable[..., Any]
@@ -112,17 +111,6 @@ def _arguments(what: str, value: object) -> Arguments:
     )
 
 
-def _repeat_interval(what: str, value: object) -> str | timedelta:
-    if isinstance(value, str):
-        check_text(value)
-        return value
-    if isinstance(value, timedelta):
-        return checks.period(what, value)
-    raise InvalidValueError(
-        f"{what}={brief(value)} is no schedule. Pass a timedelta, or text such as 'FREQ=DAILY;BYHOUR=2'."
-    )
-
-
 def _restart(what: str, value: object) -> bool | Retry:
     if not isinstance(value, bool | Retry):
         raise InvalidValueError(f"{what}={brief(value)} is not allowed. Pass True, False or Retry(times, delay).")
@@ -134,7 +122,7 @@ DEFAULTS: dict[str, Any] = {field.name: field.default for field in fields(Job) i
 _CHECKS: dict[str, Callable[[str, Any], object]] = {
     "job_action": _action,
     "arguments": _arguments,
-    "repeat_interval": _repeat_interval,
+    "repeat_interval": checks.schedule,
     "start_date": checks.moment,
     "end_date": checks.moment,
     "timezone": lambda _, value: zone_name(value),

@@ -5,8 +5,8 @@ A store keeps a queue for each lane, so a node never reads past jobs that are no
 
 from functools import lru_cache
 
-from asched.core.checks import key_of
 from asched.core.rows import JobRow, NodeRow
+from asched.names import key_of
 
 MAX_DEATHS = 3
 

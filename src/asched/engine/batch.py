@@ -1,11 +1,11 @@
 """One transaction's worth of transitions."""
 
-from asched.core.checks import key_of
 from asched.core.inputs import Create, Input
 from asched.core.machine import transition
 from asched.core.planning import check_fires
 from asched.core.rows import Declared, Entry, JobRow, Spec
 from asched.errors import NotFoundError, suggest
+from asched.names import key_of
 from asched.stores.protocol import Change, Transaction
 
 _NAMES_SEARCHED = 1_000

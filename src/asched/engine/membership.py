@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Mapping
 
-from asched.core.checks import key_of
 from asched.core.declarations import choose
 from asched.core.inputs import Ending, Finish, Redeclare
 from asched.core.planning import check_fires
 from asched.core.rows import Lease, NodeRow
 from asched.engine.batch import Batch
 from asched.engine.registry import unknown_task
+from asched.names import key_of
 from asched.stores.protocol import Transaction
 
 

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from asched.core import checks
-from asched.core.checks import key_of
 from asched.core.definitions import Job
 from asched.core.planning import check_fires
 from asched.core.rows import Declaration, JobRow, Spec
 from asched.core.specs import to_spec
 from asched.engine.tasks import Task
 from asched.errors import AlreadyExistsError, InvalidValueError, NotFoundError, brief, suggest
+from asched.names import key_of
 
 
 class Registry:

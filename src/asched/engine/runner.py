@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from asched.core import payloads
-from asched.core.checks import key_of
 from asched.core.inputs import Ending, Finish, Input, Overrun
 from asched.core.lanes import MAX_DEATHS
 from asched.core.rows import JobRow
@@ -17,6 +16,7 @@ from asched.engine.node import Node
 from asched.engine.timers import Timers
 from asched.errors import InvalidValueError, JobError
 from asched.instants import to_instant, to_timedelta
+from asched.names import key_of
 
 
 class Attempt:

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, get_args
 
-from asched.core.checks import key_of
 from asched.core.definitions import Job
 from asched.core.inputs import Disable, Drop, Enable, Input, Replace, Update
 from asched.core.planning import check_fires
@@ -16,6 +15,7 @@ from asched.engine.membership import check_tasks, live_nodes
 from asched.engine.session import Session
 from asched.errors import AlreadyExistsError, InvalidValueError, StateError, brief
 from asched.instants import LAST_INSTANT, to_datetime
+from asched.names import key_of
 from asched.stores.protocol import Transaction
 
 IfExists = Literal["error", "keep", "replace"]

@@ -18,6 +18,7 @@ from asched.engine.session import Session
 from asched.engine.waiting import no_node_for
 from asched.errors import InvalidValueError, brief, suggest
 from asched.instants import to_datetime, to_timedelta
+from asched.names import key_of
 from asched.stores.protocol import T
 
 _PAGE = 500
@@ -230,7 +231,7 @@ def _history(
     record: Callable[[int, Entry], T], *, runs_only: bool
 ) -> Callable[[Session, str | None, int | None, int | None], Coroutine[Any, Any, list[T]]]:
     async def view(session: Session, name: str | None, limit: int | None, before: int | None) -> list[T]:
-        key = None if name is None else checks.key_of(checks.name("job_name", name))
+        key = None if name is None else key_of(checks.name("job_name", name))
 
         async def page(before: int | None, size: int) -> list[tuple[int, T]]:
             rows = await session.node.read(lambda tx: tx.history(key, runs_only, before, size))

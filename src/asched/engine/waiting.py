@@ -2,7 +2,6 @@
 
 import asyncio
 
-from asched.core.checks import key_of
 from asched.core.inputs import Ending, Request, Stop, Withdraw
 from asched.core.lanes import lane_of, serves
 from asched.core.rows import ENDED, Entry, JobRow, JobState, NodeRow
@@ -11,6 +10,7 @@ from asched.engine.batch import Batch, find_job
 from asched.engine.membership import live_nodes
 from asched.engine.session import Session
 from asched.errors import StateError
+from asched.names import key_of
 from asched.stores.protocol import Transaction
 
 _RECENT_RUNS = 100

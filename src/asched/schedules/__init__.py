@@ -2,20 +2,42 @@
 
 from functools import lru_cache
 
-from asched.schedules.calendar import Calendar
-from asched.schedules.calendar_text import parse_calendar
+from asched.errors import InvalidValueError, brief
+from asched.schedules.calendar_text import Reference, Rule
+from asched.schedules.expression import Expression
+from asched.schedules.languages import parse
+from asched.schedules.named import Builder, Named
+from asched.schedules.series import Together
 from asched.schedules.timetable import Every, Timetable
 from asched.schedules.zones import zone_named
 
 
-def check_text(text: str) -> None:
-    """Raises `InvalidValueError` unless `text` is written in a schedule language."""
-    parse_calendar(text)
+def mentions(repeat_interval: object) -> tuple[Reference, ...]:
+    """The schedules that a `repeat_interval` names."""
+    parsed = parse(repeat_interval) if isinstance(repeat_interval, str) else None
+    return parsed.references if isinstance(parsed, Rule) else ()
+
+
+def is_expression(repeat_interval: object) -> bool:
+    return isinstance(repeat_interval, str) and isinstance(parse(repeat_interval), Expression)
 
 
 @lru_cache(maxsize=16_384)
-def timetable(repeat_interval: str | int, start: int, start_given: bool, zone: str) -> Timetable:
+def timetable(
+    repeat_interval: str | int, start: int, start_given: bool, zone: str, named: tuple[Named, ...] = ()
+) -> Timetable:
     """The occurrences from `start` on: a job's `start_date` if `start_given`, else when it was made."""
     if isinstance(repeat_interval, int):
         return Every(repeat_interval, start)
-    return Calendar(parse_calendar(repeat_interval), start, start_given, zone_named(zone))
+    parsed = parse(repeat_interval)
+    if isinstance(parsed, Expression):
+        return parsed.timetable(zone_named(zone))
+    series = Builder(named).build(parsed, start, start_given, zone_named(zone))
+    return Together(series, start) if isinstance(parsed, Rule) and parsed.members else series[0]
+
+
+def never_fires(repeat_interval: object) -> InvalidValueError:
+    return InvalidValueError(
+        f"repeat_interval={brief(repeat_interval)} can never fire: no time from its start on matches all of it. "
+        "Loosen it, or move start_date."
+    )

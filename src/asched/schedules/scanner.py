@@ -1,30 +1,44 @@
 """Reads schedule text token by token, and makes errors that point at the place."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 from asched.errors import InvalidValueError, brief, suggest
 
 MAX_TEXT = 4_000
+MAX_DEPTH = 50
 _CONTEXT = 40
-_BLANKS = re.compile(r"\s*")
 _WORD = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 _DIGITS = re.compile(r"[0-9]+")
 _TOKEN = re.compile(r"\w+|\S")
 
 
+def check_length(text: str, subject: str = "repeat_interval") -> None:
+    if len(text) > MAX_TEXT:
+        raise InvalidValueError(f"{subject} has {len(text):,} characters, and the limit is {MAX_TEXT:,}. Shorten it.")
+
+
 class Scanner:
-    def __init__(self, text: str) -> None:
-        if len(text) > MAX_TEXT:
-            raise InvalidValueError(
-                f"repeat_interval has {len(text):,} characters, and the limit is {MAX_TEXT:,}. Shorten it."
-            )
-        self.text = text
+    blanks = re.compile(r"\s*")
+
+    def __init__(self, text: str, subject: str = "repeat_interval") -> None:
+        check_length(text, subject)
+        self.text, self._subject = text, subject
         self.position = 0
+        self._depth = -1
         self._move_to(0)
 
+    @contextmanager
+    def nested(self) -> Iterator[None]:
+        self._depth += 1
+        if self._depth > MAX_DEPTH:
+            raise self.error(f"this is nested past the limit of {MAX_DEPTH} levels. Simplify it.")
+        yield
+        self._depth -= 1
+
     def _move_to(self, position: int) -> None:
-        blanks = _BLANKS.match(self.text, position)
+        blanks = self.blanks.match(self.text, position)
         assert blanks is not None
         self.position = blanks.end()
 
@@ -47,6 +61,11 @@ class Scanner:
         self._move_to(found.end())
         return found[0]
 
+    def take_word(self, word: str) -> bool:
+        """Moves past `word` if it comes next, in any letter case."""
+        found = _WORD.match(self.text, self.position)
+        return found is not None and found[0].upper() == word and self.take(found[0])
+
     def expect(self, symbol: str) -> None:
         if not self.take(symbol):
             raise self.expected(repr(symbol))
@@ -56,9 +75,9 @@ class Scanner:
         word = (self.match(_WORD) or "").upper()
         if word not in choices:
             self.position = start
-            begun = [choice for choice in choices if word and word[:3] == choice[: min(3, len(word))]]
-            hint = suggest(word, choices) or (f" Did you mean {begun[0]!r}?" if len(begun) == 1 else "")
-            raise self.expected(f"{what} ({', '.join(choices)})", hint)
+            begun = [choice for choice in choices if word and (word.startswith(choice) or choice.startswith(word))]
+            hint = f" Did you mean {begun[0]!r}?" if len(begun) == 1 else suggest(word, choices)
+            raise self.expected(what if list(choices) == [what] else f"{what} ({', '.join(choices)})", hint)
         return word
 
     def number(self, low: int, high: int, what: str) -> int:
@@ -80,7 +99,7 @@ class Scanner:
         shown = "".join(char if char.isprintable() else " " for char in self.text[start : at + _CONTEXT])
         tail = "..." if at + _CONTEXT < len(self.text) else ""
         return InvalidValueError(
-            f"repeat_interval, at character {at + 1}: {problem}\n"
+            f"{self._subject}, at character {at + 1}: {problem}\n"
             f"    {lead}{shown}{tail}\n"
             f"    {' ' * (len(lead) + at - start)}^"
         )

@@ -9,6 +9,8 @@ class Timetable(ABC):
     """A strictly increasing series of instants."""
 
     __slots__ = ()
+    drifts = False
+    """Whether `after` counts from the instant that it is given, and may refuse to."""
 
     @abstractmethod
     def after(self, instant: int) -> int | None:

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from asched.errors import InvalidValueError, brief, suggest
 
 DAY_SECONDS = 86_400
-_WALL_EPOCH = datetime(1970, 1, 1)
+WALL_EPOCH = datetime(1970, 1, 1)
 _SECOND = timedelta(seconds=1)
 
 
@@ -22,7 +22,7 @@ class Zone:
         """How far the wall clock is ahead of UTC."""
         if self._is_utc:
             return 0
-        offset = self.info.fromutc((_WALL_EPOCH + _SECOND * instant).replace(tzinfo=self.info)).utcoffset()
+        offset = self.info.fromutc((WALL_EPOCH + _SECOND * instant).replace(tzinfo=self.info)).utcoffset()
         assert offset is not None
         return offset.days * DAY_SECONDS + offset.seconds
 
@@ -30,11 +30,19 @@ class Zone:
         """When the wall clock first shows `wall`; for a time that it skips, the end of the gap."""
         if self._is_utc:
             return wall
-        assumed = self.info.utcoffset(_WALL_EPOCH + _SECOND * wall)
+        assumed = self.info.utcoffset(WALL_EPOCH + _SECOND * wall)
         assert assumed is not None
         instant = wall - (assumed.days * DAY_SECONDS + assumed.seconds)
         actual = self.offset(instant)
         return instant if instant + actual == wall else self.change(wall - actual, instant)
+
+    def instants(self, wall: int) -> list[int]:
+        """Each time that the wall clock shows `wall`: none in a gap, two in a repeated hour."""
+        if self._is_utc:
+            return [wall]
+        shown = WALL_EPOCH + _SECOND * wall
+        first, second = (wall - (self.info.utcoffset(shown.replace(fold=n)) or timedelta()) // _SECOND for n in (0, 1))
+        return [first] if first == second else [first, second] if first < second else []
 
     def change(self, before: int, after: int) -> int:
         """The instant at which the offset changes, given one on each side of it."""

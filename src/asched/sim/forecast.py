@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from asched.core.checks import key_of
 from asched.core.rows import Entry
 from asched.engine.calling import call
 from asched.engine.context import current_run
@@ -15,6 +14,7 @@ from asched.engine.tasks import Body, Task
 from asched.engine.views import JobInfo
 from asched.errors import JobError, NotFoundError, suggest
 from asched.instants import to_instant, to_micros
+from asched.names import key_of
 from asched.scheduler import Scheduler
 from asched.sim.simulation import Simulation
 from asched.sim.world import SimulatedWorld

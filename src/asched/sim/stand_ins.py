@@ -10,6 +10,7 @@ from asched.core.definitions import Action
 from asched.engine.calling import call
 from asched.engine.tasks import Body, Task
 from asched.errors import InvalidValueError, NotFoundError, brief, suggest
+from asched.names import key_of
 
 Raises = BaseException | type[BaseException] | None
 
@@ -38,7 +39,7 @@ class StandIns:
                 raise raises if isinstance(raises, type) else raises.with_traceback(None)
             return None if fn is None else await call(Body(fn), (args, kwargs))
 
-        target = task if callable(task) else checks.key_of(checks.name("task", task))
+        target = task if callable(task) else key_of(checks.name("task", task))
         self._replacements = [
             (target, Body(stand_in)),
             *(each for each in self._replacements if each[0] != target),

@@ -1,0 +1,65 @@
+"""What a schedule means, and when it will fire."""
+
+from collections.abc import Iterator, Mapping
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+from asched.core import checks
+from asched.engine.world import World
+from asched.errors import InvalidValueError, brief
+from asched.instants import to_datetime, to_instant, to_micros
+from asched.schedules import never_fires, timetable
+from asched.schedules.describe import in_words
+from asched.schedules.named import Named
+from asched.schedules.timetable import Timetable
+from asched.schedules.zones import zone_name, zone_named
+
+
+def _stored(repeat_interval: object) -> str | int:
+    checked = checks.schedule("repeat_interval", repeat_interval)
+    return checked if isinstance(checked, str) else to_micros(checked)
+
+
+def describe(repeat_interval: str | timedelta) -> str:
+    """The schedule in words, as it reads for a job with no `start_date`."""
+    return in_words(_stored(repeat_interval))
+
+
+def next_runs(
+    repeat_interval: str | timedelta,
+    *,
+    start_date: datetime | None = None,
+    after: datetime | None = None,
+    timezone: str | ZoneInfo | None = None,
+    schedules: Mapping[str, str] | None = None,
+) -> Iterator[datetime]:
+    """The occurrences later than `after` (default: now). `schedules` has the text of those that it names.
+
+    With no `start_date`, they are those of a job that is made at `after`.
+    """
+    since = to_instant(World.current.clock.now() if after is None else checks.moment("after", after))
+    start = since if start_date is None else to_instant(checks.moment("start_date", start_date))
+    if timezone is None:
+        timezone = start_date.tzinfo if start_date and isinstance(start_date.tzinfo, ZoneInfo) else "UTC"
+    zone = zone_name(timezone)
+    table = timetable(_stored(repeat_interval), start, start_date is not None, zone, _named(schedules))
+    first = table.after(since)
+    if table.drifts:
+        first = start if start > since else first
+    elif first is None and table.after(start - 1) is None:
+        raise never_fires(repeat_interval)
+    return _from(first, table, zone_named(zone).info)
+
+
+def _named(schedules: Mapping[str, str] | None) -> tuple[Named, ...]:
+    if schedules is None:
+        return ()
+    if not isinstance(schedules, Mapping) or not all(isinstance(text, str) for text in schedules.values()):
+        raise InvalidValueError(f"schedules={brief(schedules)} is not allowed. Pass a dict from names to text.")
+    return tuple(Named(checks.name("schedules", name), text) for name, text in schedules.items())
+
+
+def _from(at: int | None, table: Timetable, zone: ZoneInfo) -> Iterator[datetime]:
+    while at is not None:
+        yield to_datetime(at).astimezone(zone)
+        at = table.after(at)

@@ -1,0 +1,187 @@
+"""The functions of date expressions. Each gets the time of evaluation first, and no NULL."""
+
+from calendar import monthrange
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from fractions import Fraction
+from functools import cmp_to_key
+from math import ceil, floor
+from typing import NamedTuple
+
+from asched.errors import brief, suggest
+from asched.schedules.expression.formats import DAY_NAMES, format_date, format_number, read_date
+from asched.schedules.expression.values import (
+    Months,
+    Value,
+    Wrong,
+    as_date,
+    as_number,
+    as_text,
+    compare,
+    half_up,
+    interval_of,
+    month_later,
+)
+
+SECONDS_IN = {"DAY": 86_400, "HOUR": 3600, "MINUTE": 60, "SECOND": 1}
+MONTHS_IN = {"YEAR": 12, "MONTH": 1}
+UNITS = {
+    code: unit
+    for unit, codes in {
+        "century": "CC SCC",
+        "year": "YYYY SYYYY YEAR SYEAR YYY YY Y RRRR RR",
+        "ISO year": "IYYY IY I",
+        "quarter": "Q",
+        "month": "MM MON MONTH RM",
+        "week of the year": "WW",
+        "ISO week": "IW",
+        "week of the month": "W",
+        "week": "DAY DY D",
+        "day": "DD DDD J",
+        "hour": "HH HH12 HH24",
+        "minute": "MI",
+    }.items()
+    for code in codes.split()
+}
+_LENGTHS = {"day": timedelta(days=1), "hour": timedelta(hours=1), "minute": timedelta(minutes=1)}
+_MONTHS = {"century": 1200, "year": 12, "quarter": 3, "month": 1}
+
+
+def _choice(value: Value, choices: dict[str, int] | dict[str, str], what: str) -> str:
+    if (word := as_text(value).strip().upper()) not in choices:
+        raise Wrong(f"expected {what} ({', '.join(choices)}), but found {brief(value)}.{suggest(word, choices)}")
+    return word
+
+
+def _truncated(date: datetime, unit: str) -> datetime:
+    if unit in _LENGTHS:
+        return date - (date - datetime.min) % _LENGTHS[unit]
+    day = _truncated(date, "day")
+    if unit in _MONTHS:
+        return month_later(day, -(((day.year - 1) * 12 + day.month - 1) % _MONTHS[unit]))
+    if unit == "ISO year":
+        return datetime.fromisocalendar(day.isocalendar().year, 1, 1)
+    back = {
+        "week of the year": day.timetuple().tm_yday - 1,
+        "ISO week": day.weekday(),
+        "week of the month": day.day - 1,
+        "week": day.isoweekday(),
+    }
+    return day - timedelta(days=back[unit] % 7)
+
+
+def _rounded(date: datetime, unit: str) -> datetime:
+    start = _truncated(date, unit)
+    if unit == "ISO year":
+        return datetime.fromisocalendar(date.year + (date.month >= 7), 1, 1)
+    if unit in _MONTHS:  # Months and quarters round up on the 16th of their middle month.
+        middle = month_later(start, _MONTHS[unit] // 2).replace(day=16 if _MONTHS[unit] % 2 else 1)
+        return start if date < middle else month_later(start, _MONTHS[unit])
+    length = _LENGTHS.get(unit, timedelta(days=7))
+    return start if date < start + length / 2 else start + length
+
+
+def _to_precision(on_dates: Callable[[datetime, str], datetime], on_numbers: Callable[[Fraction], int]) -> "Function":
+    def apply(_: datetime, value: Value, precision: Value = None) -> Value:
+        if isinstance(value, datetime):
+            return on_dates(value, "day" if precision is None else UNITS[_choice(precision, UNITS, "a unit")])
+        scale = Fraction(10) ** max(-38, min(38, 0 if precision is None else int(as_number(precision))))
+        return on_numbers(as_number(value) * scale) / scale
+
+    return Function(apply, 1, 2)
+
+
+def weekday_of(value: Value) -> int:
+    if isinstance(value, Fraction):
+        if value not in range(1, 8):
+            raise Wrong("expected a weekday from 1 (Sunday) to 7.")
+        return (int(value) - 2) % 7
+    word, short = as_text(value).strip().upper(), [name[:3] for name in DAY_NAMES]
+    if word[:3] not in short:
+        raise Wrong(f"expected the English name of a weekday, but found {brief(value)}.{suggest(word, DAY_NAMES)}")
+    return short.index(word[:3])
+
+
+def _next_day(_: datetime, value: Value, day: Value) -> Value:
+    date = as_date(value)
+    return date + timedelta(days=(weekday_of(day) - date.weekday() - 1) % 7 + 1)
+
+
+def _last_day(date: datetime) -> datetime:
+    return date.replace(day=monthrange(date.year, date.month)[1])
+
+
+def _add_months(_: datetime, value: Value, count: Value) -> Value:
+    date = as_date(value)
+    last = _last_day(month_later(date, int(as_number(count))))
+    return last if date == _last_day(date) else last.replace(day=min(date.day, last.day))
+
+
+def _mod(_: datetime, left: Value, right: Value) -> Value:
+    number, divisor = as_number(left), as_number(right)
+    return number - divisor * int(number / divisor) if divisor else number
+
+
+def _check_language(setting: Value) -> None:
+    language = as_text(setting).upper().replace("'", "").partition("=")[2].strip()
+    if setting is not None and language not in ("ENGLISH", "AMERICAN"):
+        raise Wrong(f"{brief(setting)} is not supported: the names of days and months are English.")
+
+
+def _to_char(_: datetime, value: Value, model: Value = None, language: Value = None) -> Value:
+    _check_language(language)
+    if model is None:
+        return as_text(value)
+    if isinstance(value, datetime):
+        return format_date(value, as_text(model))
+    return format_number(as_number(value), as_text(model))
+
+
+def _to_date(now: datetime, value: Value, model: Value = None, language: Value = None) -> Value:
+    _check_language(language)
+    if isinstance(value, datetime):
+        raise Wrong("TO_DATE of a date depends on the settings of a session. Use TRUNC, or the date itself.")
+    return read_date(as_text(value), "YYYY-MM-DD HH24:MI:SS" if model is None else as_text(model), now)
+
+
+def _day_interval(_: datetime, count: Value, unit: Value) -> Value:
+    return interval_of(as_number(count) * SECONDS_IN[_choice(unit, SECONDS_IN, "a unit")])
+
+
+def _month_interval(_: datetime, count: Value, unit: Value) -> Value:
+    return Months(half_up(as_number(count) * MONTHS_IN[_choice(unit, MONTHS_IN, "a unit")]))
+
+
+def _order(left: Value, right: Value) -> int:
+    return compare(left, right) or 0
+
+
+class Function(NamedTuple):
+    apply: Callable[..., Value]
+    fewest: int = 1
+    most: int = 1
+
+
+FUNCTIONS = {
+    "TRUNC": _to_precision(_truncated, int),
+    "ROUND": _to_precision(_rounded, half_up),
+    "NEXT_DAY": Function(_next_day, 2, 2),
+    "ADD_MONTHS": Function(_add_months, 2, 2),
+    "LAST_DAY": Function(lambda _, date: _last_day(as_date(date))),
+    "LEAST": Function(lambda _, *values: min(values, key=cmp_to_key(_order)), 1, 1000),
+    "GREATEST": Function(lambda _, *values: max(values, key=cmp_to_key(_order)), 1, 1000),
+    "FLOOR": Function(lambda _, number: Fraction(floor(as_number(number)))),
+    "CEIL": Function(lambda _, number: Fraction(ceil(as_number(number)))),
+    "ABS": Function(lambda _, number: abs(as_number(number))),
+    "SIGN": Function(lambda _, number: Fraction(_order(number, Fraction(0)))),
+    "MOD": Function(_mod, 2, 2),
+    "TO_CHAR": Function(_to_char, 1, 3),
+    "TO_NUMBER": Function(lambda _, text, model=None: as_number(text), 1, 2),
+    "TO_DATE": Function(_to_date, 1, 3),
+    "NUMTODSINTERVAL": Function(_day_interval, 2, 2),
+    "NUMTOYMINTERVAL": Function(_month_interval, 2, 2),
+    "TRIM": Function(lambda _, text: as_text(text).strip(" ")),
+    "RTRIM": Function(lambda _, text: as_text(text).rstrip(" ")),
+    "UPPER": Function(lambda _, text: as_text(text).upper()),
+    "LOWER": Function(lambda _, text: as_text(text).lower()),
+}

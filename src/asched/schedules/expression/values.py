@@ -1,0 +1,140 @@
+"""The values of date expressions, and Oracle's arithmetic on them. NULL is `None`."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from fractions import Fraction
+from math import floor
+
+from asched.errors import brief
+from asched.schedules.scanner import MAX_TEXT
+
+NUMBER = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?")
+_LARGEST = 10**125
+
+
+class Wrong(Exception):
+    """A value that an operation cannot take. The parser adds the place."""
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Months:
+    count: int
+
+
+Value = datetime | Fraction | str | timedelta | Months | bool | None
+_KINDS = {
+    datetime: "a date",
+    Fraction: "a number",
+    timedelta: "an interval",
+    Months: "an interval",
+    bool: "a condition",
+}
+
+
+def kind_of(value: Value) -> str:
+    return f"the text {brief(value)}" if isinstance(value, str) else _KINDS.get(type(value), "NULL")
+
+
+def half_up(number: Fraction) -> int:
+    """Rounds a half away from zero, as Oracle does."""
+    return floor(abs(number) + Fraction(1, 2)) * (1 if number > 0 else -1)
+
+
+def as_number(value: Value) -> Fraction:
+    if isinstance(value, str) and NUMBER.fullmatch(re.sub("^[-+]", "", value.strip())):
+        value = Fraction(value.strip())
+    if not isinstance(value, Fraction):
+        raise Wrong(f"expected a number, but got {kind_of(value)}.")
+    if abs(value) > _LARGEST or value.denominator > _LARGEST:
+        raise Wrong("a number is out of range.")
+    return value
+
+
+def as_date(value: Value) -> datetime:
+    if not isinstance(value, datetime):
+        raise Wrong(f"expected a date, but got {kind_of(value)}.")
+    return value
+
+
+def as_text(value: Value) -> str:
+    if isinstance(value, Fraction):
+        whole, rest = divmod(half_up(abs(as_number(value)) * 10**20), 10**20)
+        digits = f"{whole or ''}.{rest:020}".rstrip("0").rstrip(".")
+        return f"{'-' if value < 0 else ''}{digits or 0}"
+    if value is not None and not isinstance(value, str):
+        raise Wrong(f"expected text, but got {kind_of(value)}. Use TO_CHAR with a format.")
+    return value or ""
+
+
+def seconds_of(interval: timedelta) -> Fraction:
+    return Fraction(interval // timedelta(microseconds=1), 10**6)
+
+
+def interval_of(seconds: Fraction) -> timedelta:
+    return timedelta(microseconds=half_up(seconds * 10**6))
+
+
+def month_later(date: datetime, months: int) -> datetime:
+    """The first of the month that is `months` on, at the same time of day."""
+    year, month = divmod(date.year * 12 + date.month - 1 + months, 12)
+    return date.replace(year=year, month=month + 1, day=1)
+
+
+def add(left: Value, right: Value) -> Value:
+    if isinstance(right, datetime) and not isinstance(left, datetime):
+        left, right = right, left
+    if isinstance(left, datetime) and isinstance(right, Months):
+        try:
+            return month_later(left, right.count).replace(day=left.day)
+        except ValueError:
+            raise Wrong(
+                f"there is no day {left.day} in the month that this interval reaches. Use ADD_MONTHS."
+            ) from None
+    if isinstance(left, datetime):
+        seconds = seconds_of(right) if isinstance(right, timedelta) else as_number(right) * 86_400
+        return left + timedelta(seconds=half_up(seconds))
+    if isinstance(left, timedelta) and isinstance(right, timedelta):
+        return left + right
+    if isinstance(left, Months) and isinstance(right, Months):
+        return Months(left.count + right.count)
+    return as_number(left) + as_number(right)
+
+
+def subtract(left: Value, right: Value) -> Value:
+    if isinstance(right, datetime):
+        return seconds_of(as_date(left) - right) / 86_400
+    return add(left, multiply(right, Fraction(-1)))
+
+
+def multiply(left: Value, right: Value) -> Value:
+    if isinstance(right, timedelta | Months):
+        left, right = right, left
+    if isinstance(left, timedelta):
+        return interval_of(seconds_of(left) * as_number(right))
+    if isinstance(left, Months):
+        return Months(int(left.count * as_number(right)))
+    return as_number(left) * as_number(right)
+
+
+def divide(left: Value, right: Value) -> Value:
+    if not (divisor := as_number(right)):
+        raise Wrong("this divides by zero.")
+    return multiply(left, 1 / divisor)
+
+
+def concatenate(left: Value, right: Value) -> Value:
+    if len(text := as_text(left) + as_text(right)) > MAX_TEXT:
+        raise Wrong(f"this text is over the limit of {MAX_TEXT:,} characters.")
+    return text or None
+
+
+def compare(left: Value, right: Value) -> int | None:
+    """Below, at or above zero; `None` if either is NULL."""
+    if left is None or right is None:
+        return None
+    if isinstance(left, Fraction) or isinstance(right, Fraction):
+        left, right = as_number(left), as_number(right)
+    if type(left) is not type(right):
+        raise Wrong(f"{kind_of(left)} cannot be compared with {kind_of(right)}.")
+    return 0 if left == right else 1 if left > right else -1  # type: ignore[operator]

@@ -1,0 +1,40 @@
+"""Tells the three schedule languages apart by their form."""
+
+import re
+from difflib import SequenceMatcher
+from functools import lru_cache
+
+from asched.errors import InvalidValueError, brief
+from asched.schedules.calendar_text import Rule, parse_calendar
+from asched.schedules.cron import Cron, parse_cron
+from asched.schedules.expression import Expression, parse_expression
+from asched.schedules.scanner import check_length
+
+# Text from web pages and word processors: wide signs, curly quotes, long dashes, invisible marks.
+_PLAIN = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | str.maketrans(
+    "\u2018\u2019\u201c\u201d\u2013\u2212\ufeff\u200b", "''\"\"--  "
+)
+_CLAUSE = re.compile(r"\s*\w+\s*=")
+_EXPRESSION = re.compile(r"[('|]|\b(?:SYSDATE|SYSTIMESTAMP|CURRENT_DATE|CURRENT_TIMESTAMP|LOCALTIMESTAMP|NULL)\b", re.I)
+_CRON = re.compile(r"\s*[0-9*?@,/-]")
+_WORD_AND_NUMBER = re.compile(r"\s*(\w+)\s*[-+]\s*[0-9./ ]+$")
+
+
+@lru_cache(maxsize=4096)
+def parse(text: str) -> Rule | Cron | Expression:
+    check_length(text)
+    text = text.translate(_PLAIN).rstrip().removesuffix(";")
+    if not text.strip():
+        raise InvalidValueError(
+            f"repeat_interval={brief(text)} is empty. Pass text such as 'FREQ=DAILY', or None to run once."
+        )
+    if _CLAUSE.match(text):
+        return parse_calendar(text)
+    if _EXPRESSION.search(text) or _is_misspelt_sysdate(text):
+        return parse_expression(text)
+    return parse_cron(text) if _CRON.match(text) else parse_calendar(text)
+
+
+def _is_misspelt_sysdate(text: str) -> bool:
+    found = _WORD_AND_NUMBER.match(text)
+    return found is not None and SequenceMatcher(None, found[1].upper(), "SYSDATE").ratio() > 0.7

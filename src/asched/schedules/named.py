@@ -1,0 +1,170 @@
+"""Puts calendar rules together with the named schedules that they mention."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from msgspec import Struct
+
+from asched.errors import InvalidValueError, NotFoundError
+from asched.instants import LAST_INSTANT, SECOND
+from asched.names import key_of
+from asched.schedules.calendar import Frame, calendar_series, narrowed
+from asched.schedules.calendar_text import Reference, Rule, hint_for_unknown
+from asched.schedules.cron import Cron
+from asched.schedules.days import Days, union
+from asched.schedules.languages import parse
+from asched.schedules.scanner import MAX_DEPTH, Scanner
+from asched.schedules.series import OnTheWall, Series
+from asched.schedules.zones import DAY_SECONDS, Zone, zone_named
+
+MAX_MEMBERS = 1_000
+
+
+class Named(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A schedule that text may mention. What it leaves open comes from the schedule that mentions it."""
+
+    name: str
+    repeat_interval: str | int
+    start_date: int | None = None
+    end_date: int | None = None
+    zone: str | None = None
+
+
+class UnknownScheduleError(InvalidValueError, NotFoundError):
+    """Text names a schedule that does not exist. It may as well be a misspelt frequency."""
+
+
+def keys_for(name: str) -> list[str]:
+    """Where to look for a name. Oracle's may have a schema in front."""
+    return list(dict.fromkeys([key_of(name), key_of(name.rpartition(".")[2])]))
+
+
+def unknown(rule: Rule, reference: Reference, known: Iterable[str]) -> UnknownScheduleError:
+    kind = "neither a frequency nor a schedule" if reference is rule.opens else "no known schedule"
+    problem = f"{reference.name!r} is {kind}.{hint_for_unknown(rule, reference, list(known))}"
+    return UnknownScheduleError(str(Scanner(rule.text).error(problem, reference.position)))
+
+
+class _Start(Struct, frozen=True):
+    instant: int
+    given: bool
+    zone: Zone
+    binds: bool = True  # The period that is under way at an inherited start has begun before it.
+
+    def day(self, instant: int | None = None) -> int:
+        second = (self.instant if instant is None else instant) // SECOND
+        return (second + self.zone.offset(second)) // DAY_SECONDS
+
+
+class Builder:
+    def __init__(self, schedules: Iterable[Named]) -> None:
+        self._schedules: Mapping[str, Named] = {key_of(each.name): each for each in schedules}
+        self._series: dict[tuple[str, _Start], list[Series]] = {}
+        self._depths: dict[str, int] = {}
+        self._timed: dict[str, bool] = {}
+
+    def build(self, parsed: Rule | Cron, start: int, start_given: bool, zone: Zone) -> list[Series]:
+        if isinstance(parsed, Rule):
+            self._check(parsed, [])
+        return self._build(parsed, _Start(start, start_given, zone))
+
+    def _find(self, rule: Rule, reference: Reference) -> tuple[Named, Rule | Cron]:
+        named = next((self._schedules[key] for key in keys_for(reference.name) if key in self._schedules), None)
+        if named is None:
+            raise unknown(rule, reference, (each.name for each in self._schedules.values()))
+        try:
+            parsed = parse(named.repeat_interval) if isinstance(named.repeat_interval, str) else None
+        except InvalidValueError as error:
+            raise InvalidValueError(f"Schedule {named.name!r}: {error}") from None
+        if not isinstance(parsed, Rule | Cron):
+            raise _misused(rule, reference, "is neither calendar text nor cron, so other schedules cannot use it.")
+        return named, parsed
+
+    def _check(self, rule: Rule, path: list[str]) -> int:
+        """Refuses cycles and wrong uses. Returns how deep the rule's names go."""
+        depth = 0
+        for reference in rule.references:
+            named, parsed = self._find(rule, reference)
+            if named.name in path:
+                cycle = " -> ".join([*path[path.index(named.name) :], named.name])
+                raise InvalidValueError(f"Schedules cannot depend on each other in a cycle: {cycle}. Break it.")
+            if named.name not in self._depths and len(path) < MAX_DEPTH:
+                self._depths[named.name] = self._check(parsed, [*path, named.name]) if isinstance(parsed, Rule) else 0
+                self._timed[named.name] = (
+                    isinstance(parsed, Cron)
+                    or parsed.picks_times
+                    or any(self._timed[self._find(parsed, member)[0].name] for member in parsed.members)
+                )
+            depth = max(depth, 1 + self._depths.get(named.name, MAX_DEPTH))
+            if len(path) + depth > MAX_DEPTH:
+                raise _misused(rule, reference, f"nests schedules past the limit of {MAX_DEPTH} levels. Merge some.")
+            if self._timed[named.name] and reference not in rule.members:
+                raise _misused(
+                    rule, reference, "has times of day, but only its days would count here. Use one with days alone."
+                )
+            if reference is rule.opens and rule.byperiod:
+                periods = parsed.periods if isinstance(parsed, Rule) else None
+                if periods is None or periods < rule.byperiod[-1]:
+                    raise _misused(rule, reference, f"needs PERIODS={rule.byperiod[-1]} or more for this BYPERIOD.")
+        return depth
+
+    def _build(self, parsed: Rule | Cron, start: _Start) -> list[Series]:
+        if isinstance(parsed, Cron):
+            return [parsed.series(start.instant, start.zone)]
+        rule = parsed
+
+        def days_of(reference: Reference) -> Days:
+            return self._days(rule, reference, start)
+
+        if not rule.members:
+            frame = rule.opens and self._frame(rule, rule.opens, start)
+            return [calendar_series(rule, start.instant, start.given, start.zone, days_of, frame)]
+        members = {id(each): each for reference in rule.members for each in self._member(rule, reference, start)}
+        if len(members) > MAX_MEMBERS:
+            raise _misused(rule, rule.members[0], f"and the rest combine over {MAX_MEMBERS:,} schedules. Merge some.")
+        if not (rule.include or rule.intersect or rule.exclude):
+            return list(members.values())
+        added = [days_of(reference) for reference in rule.include]
+        return [replace(each, days=narrowed(union([each.days, *added]), rule, days_of)) for each in members.values()]
+
+    def _start_of(self, named: Named, outer: _Start) -> _Start:
+        zone = zone_named(named.zone) if named.zone else outer.zone
+        if named.start_date is None:
+            return _Start(outer.instant, outer.given, zone, outer.binds)
+        return _Start(named.start_date, True, zone)
+
+    def _own(self, named: Named, parsed: Rule | Cron, outer: _Start) -> list[Series]:
+        start = self._start_of(named, outer)
+        if (named.name, start) not in self._series:
+            first, end = start.day() if start.binds else None, named.end_date
+            self._series[named.name, start] = [
+                replace(
+                    each,
+                    days=each.days.between(first, None if end is None else start.day(end)),
+                    start=max(each.start, start.instant),
+                    end=min(each.end, LAST_INSTANT if end is None else end),
+                )
+                for each in self._build(parsed, start)
+            ]
+        return self._series[named.name, start]
+
+    def _member(self, rule: Rule, reference: Reference, start: _Start) -> list[Series]:
+        series = self._own(*self._find(rule, reference), start)
+        if not reference.shift:
+            return series
+        shifted: list[Series] = [each.shifted(reference.shift) for each in series if isinstance(each, OnTheWall)]
+        if len(shifted) < len(series):
+            raise _misused(rule, reference, "steps by less than a day, so it cannot be shifted by days.")
+        return shifted
+
+    def _days(self, rule: Rule, reference: Reference, start: _Start) -> Days:
+        return union([each.days for each in self._own(*self._find(rule, reference), start)]).shifted(reference.shift)
+
+    def _frame(self, rule: Rule, reference: Reference, start: _Start) -> Frame:
+        named, parsed = self._find(rule, reference)
+        openers = self._days(rule, reference, _Start(start.instant, start.given, start.zone, binds=False))
+        return Frame(openers, self._start_of(named, start).day(), parsed.periods if isinstance(parsed, Rule) else None)
+
+
+def _misused(rule: Rule, reference: Reference, problem: str) -> InvalidValueError:
+    return Scanner(rule.text).error(f"the schedule {reference.name!r} {problem}", reference.position)
