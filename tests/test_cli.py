@@ -77,6 +77,9 @@ def test_the_report_has_a_line_and_a_timeline_for_each_job(folder):
         ("run broken:scheduler", "broken.py, line 2: InvalidValueError: Job 'j': max_runs=0"),
         ("run needy:scheduler", "No module named 'no_such_library'"),
         ("run app:nowhere", "Check that its folder exists"),
+        ("next FREQ=DAYLY", "Did you mean 'DAILY'?"),
+        ("next @daily --after 3/4/31", "could mean"),
+        ("next @daily --timezone Mars", "no known time zone"),
         ("simulate app:scheduler", "--for"),
         ("simulate app:scheduler --for 30", "a number and a unit"),
         ("simulate app:scheduler --for 0s", "above zero"),
@@ -132,3 +135,15 @@ def test_dates(text, expected):
 def test_dates_that_are_no_single_instant(text, cause):
     with pytest.raises(InvalidValueError, match=cause):
         berlin(text)
+
+
+def test_next_prints_iso_times_in_the_zone():
+    options = ["--after", "30 March 2030 12:00", "--timezone", "europe/berlin", "-n", "2", "--json"]
+    result = asched("next", "30 2 * * *", *options)
+    assert json.loads(result.stdout) == ["2030-03-31T03:00:00+02:00", "2030-04-01T02:30:00+02:00"]
+
+
+def test_next_says_when_a_job_would_break():
+    lines = asched("next", "TRUNC(SYSDATE)+19/24", "--after", "2030-01-01").stdout.splitlines()
+    assert lines[2] == "Tue 2030-01-01 19:00:00+00:00  UTC"
+    assert lines[3].startswith("Then a job would turn BROKEN")

@@ -4,10 +4,13 @@ import re
 import shlex
 import subprocess
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 from support import asched
+
+from asched import next_runs
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -42,3 +45,10 @@ def test_transcripts(tmp_path, transcript, _):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_recipes():
+    recipes = re.findall(r"`([^`]+)` \| (2030-.*) \|$", (ROOT / "docs/schedules.md").read_text(), re.MULTILINE)
+    after = datetime(2030, 1, 31, 10, tzinfo=UTC)
+    assert len(recipes) > 10
+    assert [(text, f"{next(next_runs(text, after=after)):%Y-%m-%d %H:%M}") for text, _ in recipes] == recipes

@@ -344,3 +344,30 @@ async def test_a_waiting_retry_does_not_start_once_the_limit_is_lowered(sim, s):
     await s.set_attribute("j", max_failures=1)
     await sim.advance(days=1)
     assert (work.at(MINUTE), (await s.get_job("j")).state) == ([0, 10, 60], "BROKEN")
+
+
+async def test_waiting_does_not_give_the_run_of_an_earlier_job_of_that_name(sim, s):
+    Work(s)
+    await s.wait_job(await s.submit("work", name="j"))
+    await s.drop(await s.submit("work", name="j", delay=HOUR))
+    with pytest.raises(StateError, match="holds no run"):
+        await s.wait_job("j")
+
+
+async def test_a_failed_one_off_that_loses_its_next_try_has_failed(sim, s):
+    Work(s, error="no")
+    await s.submit("work", name="j", failure_backoff=HOUR)
+    await sim.advance()
+    await s.set_attribute("j", end_date=T0 + MINUTE)
+    assert (await s.get_job("j")).state == "FAILED"
+
+
+async def test_system_exit_in_a_child_task_fails_only_its_run(sim, s):
+    async def child():
+        raise SystemExit(3)
+
+    @s.task
+    async def parent():
+        await asyncio.gather(child())
+
+    assert (await s.wait_job(await s.submit(parent))).status == "FAILED"

@@ -161,3 +161,26 @@ async def test_a_declaration_with_an_unknown_task_stops_the_start_and_stores_not
         await node(store, "n", Job("good", "work"), Job("bad", "wrok")).__aenter__()
     async with Scheduler(store) as s:
         assert await s.jobs() == []
+
+
+async def test_replacing_a_job_that_is_no_longer_declared_makes_it_an_ordinary_one(sim, store):
+    async with node(store, "old", Job("j", "work", repeat_interval=DAY, start_date=T0 + DAY)):
+        pass
+    async with node(store, "new") as s:
+        await s.create(Job("j", "work"), if_exists="replace")
+        assert (await s.wait_job("j")).status == "SUCCEEDED"
+
+
+async def test_the_code_wins_where_an_operators_value_is_at_odds_with_it(sim, store):
+    async with node(store, "old", Job("j", "work", repeat_interval=HOUR)) as s:
+        await s.set_attribute("j", end_date=T0 + HOUR, job_priority=1)
+    async with node(store, "new", Job("j", "work", repeat_interval=HOUR, start_date=T0 + DAY)) as s:
+        assert await s.get("j") == Job("j", "work", repeat_interval=HOUR, start_date=T0 + DAY, job_priority=1)
+
+
+async def test_a_completed_job_goes_on_when_a_deploy_gives_it_more_to_do(sim, store):
+    for limit, comments in [(2, "a"), (2, "b"), (3, "b")]:
+        async with node(store, "n", Job("j", "work", repeat_interval=HOUR, max_runs=limit, comments=comments)) as s:
+            await sim.advance(days=1)
+            job = await s.get_job("j")
+            assert (job.state, job.run_count) == ("COMPLETED", limit)

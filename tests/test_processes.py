@@ -36,9 +36,9 @@ async def producer() -> None:
         note("acknowledged", await scheduler.submit(work))
 
 @scheduler.task
-async def blocks_the_loop() -> None:
+async def blocks_the_loop(seconds: int = 5) -> None:
     note("started", "blocker")
-    time.sleep(5)
+    time.sleep(seconds)
 
 @scheduler.task
 def stuck_thread() -> None:
@@ -136,3 +136,13 @@ def test_a_second_signal_cancels_whatever_runs(cluster, task):
     assert process.wait(20) == 0
     assert cluster.call(lambda s: s.get_job(name)).state == "SCHEDULED"
     assert not any("Traceback" in line for line in cluster.lines("log0"))
+
+
+def test_a_second_signal_reaches_a_task_that_blocks_the_loop(cluster):
+    process = cluster.start()
+    name = cluster.call(lambda s: s.submit("blocks_the_loop", [600]))
+    eventually(lambda: cluster.lines("started"))
+    process.send_signal(signal.SIGINT)
+    process.send_signal(signal.SIGTERM)
+    assert process.wait(20) == 0
+    assert [run.status for run in cluster.call(lambda s: s.job_run_details(name))] == ["STOPPED"]

@@ -100,7 +100,7 @@ async def test_while_another_program_holds_the_lock_writes_are_refused_and_views
             assert await scheduler.jobs() == []
 
 
-@pytest.mark.parametrize("name", sorted(set(QUERIES) - {"has_schema", "put_jobs", "append_history"}))
+@pytest.mark.parametrize("name", [name for name, query in QUERIES.items() if ":rows" not in query])
 async def test_no_query_reads_all_jobs_or_all_history(path, name):
     with closing(sqlite3.connect(path)) as db:
         parameters = dict.fromkeys(re.findall(r":(\w+)", QUERIES[name]), 1)

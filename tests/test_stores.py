@@ -31,7 +31,7 @@ def held(number, node):
 
 
 def entry(at, key="j1", *, run=False):
-    return Entry(at, key.upper(), key, "RUN", NASTY, details=Details("key", 0, 0, 0) if run else None)
+    return Entry(at, key.upper(), key, 1, "RUN", NASTY, details=Details("key", 0, 0, 0) if run else None)
 
 
 async def add(store, *jobs, entries=()):
@@ -68,7 +68,7 @@ async def test_an_operation_that_raises_leaves_nothing_behind_and_spares_its_nei
     async def doomed(tx):
         await tx.save([(job(1, due=5), None), (job(2, due=6), held(2, 1)), (None, job(9, due=1))], [entry(3)])
         await tx.purge(1, None, 9)
-        await tx.put_node(node, Lease(1, 1))
+        await tx.put_node(node, Lease(1, "n", 1))
         await tx.add_task_names({"t": "T"})
         raise KeyError
 
@@ -152,13 +152,13 @@ async def test_history_is_paged_and_purged_by_time(opened):
 
 async def test_nodes_and_their_leases(opened):
     node = NodeRow(7, NASTY, True, frozenset({"t"}), {"j": Declaration("J", Spec("t"))})
-    await opened.write(lambda tx: tx.put_node(node, Lease(7, 30)))
+    await opened.write(lambda tx: tx.put_node(node, Lease(7, "n", 30)))
     await opened.write(lambda tx: tx.renew(7, 123))
     await opened.write(lambda tx: tx.renew(8, 123))
-    await opened.write(lambda tx: tx.put_node(replace(node, executes=False), Lease(7, 30)))
+    await opened.write(lambda tx: tx.put_node(replace(node, executes=False), Lease(7, "n", 30)))
     await add(opened, held(1, 7))
     assert await opened.read(lambda tx: tx.nodes()) == [replace(node, executes=False)]
-    assert await opened.read(lambda tx: tx.leases()) == [Lease(7, 30, 1, 123, busy=True)]
+    assert await opened.read(lambda tx: tx.leases()) == [Lease(7, "n", 30, 1, 123, busy=True)]
     assert await opened.read(lambda tx: tx.has_node(7))
     await opened.write(lambda tx: tx.remove_node(7))
     assert await opened.read(lambda tx: tx.leases()) == []

@@ -1,6 +1,6 @@
 """A durable job scheduler for asyncio that you can fast-forward."""
 
-from asched.core.definitions import Job, Retry
+from asched.core.definitions import Job, Retry, Schedule
 from asched.core.rows import JobState
 from asched.engine.clock import Clock
 from asched.engine.context import CurrentRun, current_run
@@ -31,6 +31,7 @@ __all__ = [
     "Retry",
     "RunDetails",
     "RunningJob",
+    "Schedule",
     "Scheduler",
     "SchedulerError",
     "StateError",

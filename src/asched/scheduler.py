@@ -9,7 +9,7 @@ from typing import Any, Literal, NoReturn, Self, TypeVar, overload
 from zoneinfo import ZoneInfo
 
 from asched.core import checks, inputs
-from asched.core.definitions import Action, Arguments, Job, check_attribute_names
+from asched.core.definitions import Action, Arguments, Definition, Job, Schedule, check_attribute_names
 from asched.engine import verbs, views, waiting
 from asched.engine.clock import Clock
 from asched.engine.node import Node
@@ -127,10 +127,10 @@ class Scheduler:
 
         return register
 
-    def declare(self, *definitions: Job) -> None:
-        """Makes jobs part of the program: each start creates them, or applies what the code has changed."""
+    def declare(self, *definitions: Definition) -> None:
+        """Makes definitions part of the program: each start creates them, or applies what the code has changed."""
         if self._session is not None:  # There will be no start at which to refuse them.
-            self._registry.check_runnable(check_definitions(definitions), self._session.node.now())
+            self._registry.check_declarable(check_definitions(definitions), self._session.node.now())
         self._registry.declare(definitions)
         self._refresh()
 
@@ -138,8 +138,8 @@ class Scheduler:
         if self._session is not None:
             self._session.refresh()
 
-    async def create(self, *definitions: Job, if_exists: IfExists = "error") -> None:
-        """Stores all of the jobs or none."""
+    async def create(self, *definitions: Definition, if_exists: IfExists = "error") -> None:
+        """Stores all of the definitions or none."""
         await self._call(verbs.create, check_definitions(definitions), if_exists)
 
     async def submit(
@@ -157,25 +157,24 @@ class Scheduler:
         if delay is not None and attributes.get("start_date") is not None:
             raise InvalidValueError("delay and start_date both say when the job starts. Pass one of them.")
         wait = None if delay is None else to_micros(checks.duration("delay", delay))
-        job = Job(f"{verbs.NAME_PREFIX}n" if name is None else name, action, arguments=arguments, **attributes)
+        job = Job("(unnamed)" if name is None else name, action, arguments=arguments, **attributes)
         return await self._call(verbs.submit, job, name is not None, wait, if_exists)
 
-    async def get(self, name: str) -> Job:
-        """The job's definition as it stands."""
+    async def get(self, name: str) -> Definition:
+        """The definition as it stands."""
         return await self._call(views.get, _name(name))
 
     async def set_attribute(self, name: str, **attributes: Any) -> None:
         """Changes all of the attributes or none, from the next run on. `None` restores a default."""
-        check_attribute_names(attributes)
         await self._call(verbs.set_attribute, _name(name), attributes)
 
     async def enable(self, name: str) -> None:
         """Starts a disabled, broken or ended job again, with `failure_count` at 0."""
-        await self._call(verbs.apply, _name(name), inputs.Enable())
+        await self._call(verbs.switch, _name(name), True)
 
     async def disable(self, name: str) -> None:
         """Keeps the job from starting. A run in flight goes on."""
-        await self._call(verbs.apply, _name(name), inputs.Disable())
+        await self._call(verbs.switch, _name(name), False)
 
     async def drop(self, name: str, force: bool = False) -> None:
         """Deletes the job and keeps its history. `force` stops a run in flight."""
@@ -220,6 +219,9 @@ class Scheduler:
     ) -> list[JobInfo]:
         """Oldest first. `limit` keeps the newest; `before` takes a `job_id`, to page back."""
         return await self._call(views.jobs, state, limit, before)
+
+    async def schedules(self, *, limit: int | None = None) -> list[Schedule]:
+        return await self._call(views.definitions, Schedule, limit)
 
     async def running_jobs(self, *, limit: int | None = None, before: int | None = None) -> list[RunningJob]:
         """The attempts in flight on all nodes."""

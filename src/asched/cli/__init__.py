@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from asched import SchedulerError
+from asched.cli.preview import preview
 from asched.cli.run import run
 from asched.cli.simulate import simulate
 
@@ -19,6 +20,7 @@ app = typer.Typer(
 )
 app.command()(run)
 app.command()(simulate)
+app.command("next")(preview)
 
 
 def _show_version(wanted: bool) -> None:

@@ -8,10 +8,10 @@ import sys
 import threading
 from contextlib import AsyncExitStack, suppress
 
-import anyio
-
 from asched import InvalidValueError, Scheduler, SchedulerError
 from asched.cli.loading import Target, describe, load_scheduler
+from asched.engine.calling import run_to_the_end
+from asched.engine.context import interrupt_blocking_run
 
 logger = logging.getLogger("asched")
 _LEFTOVER_SECONDS = 0.2
@@ -30,40 +30,44 @@ def run(target: Target) -> None:
         logger.setLevel(logging.INFO)
     # Not asyncio.run: it would wait for ever for a job that ignores its cancellation.
     loop = asyncio.new_event_loop()
+    serving = loop.create_task(_serve(scheduler, target))
+    _cancel_on_signals(serving)
     try:
-        loop.run_until_complete(_until_signalled(scheduler, target))
+        with suppress(asyncio.CancelledError):
+            run_to_the_end(loop, serving)
     finally:
         if leftovers := [task for task in asyncio.all_tasks(loop) if task.cancel()]:
             loop.run_until_complete(asyncio.wait(leftovers, timeout=_LEFTOVER_SECONDS))
         loop.close()
     if any(not thread.daemon for thread in threading.enumerate() if thread is not threading.main_thread()):
-        _exit_without_threads()
+        # A cancelled job may have left work in a thread pool, which Python would wait for at exit.
+        timer = threading.Timer(_THREAD_SECONDS, os._exit, [0])
+        timer.daemon = True
+        sys.stdout.flush()
+        timer.start()
 
 
-def _exit_without_threads() -> None:
-    """A cancelled job may have left work in a thread pool, which Python would wait for at exit."""
-    timer = threading.Timer(_THREAD_SECONDS, os._exit, [0])
-    timer.daemon = True
-    sys.stdout.flush()
-    timer.start()
+def _cancel_on_signals(serving: asyncio.Task[None]) -> None:
+    """Plain handlers, since the loop's own are not called while a task blocks it."""
+    loop, received = serving.get_loop(), 0
 
+    def cancel(again: bool) -> None:
+        logger.info("Cancelling what still runs" if again else "Stopping; signal again to cancel running jobs at once")
+        serving.cancel()
 
-async def _until_signalled(scheduler: Scheduler, target: str) -> None:
-    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
-        serving = asyncio.create_task(_serve(scheduler, target))
+    def on_signal(*_: object) -> None:
+        nonlocal received
+        received += 1
+        if serving.done():
+            return
+        if received == 1:
+            loop.call_soon_threadsafe(cancel, False)
+        else:  # A turn later, or the two cancellations of a blocked loop would count as one.
+            loop.call_soon_threadsafe(loop.call_later, 0.01, cancel, True)
+            interrupt_blocking_run()
 
-        async def relay() -> None:
-            async for _ in signals:
-                if serving.cancelling():
-                    logger.info("Cancelling what still runs")
-                else:
-                    logger.info("Stopping; signal again to cancel running jobs at once")
-                serving.cancel()
-
-        relaying = asyncio.create_task(relay())
-        with suppress(asyncio.CancelledError):
-            await serving
-        relaying.cancel()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, on_signal)
 
 
 async def _serve(scheduler: Scheduler, target: str) -> None:

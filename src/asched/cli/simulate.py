@@ -14,9 +14,9 @@ import typer
 from asched import InvalidValueError, SchedulerError
 from asched.cli.loading import Target, describe, load_scheduler
 from asched.cli.typed import read_date, read_duration
-from asched.core import checks
 from asched.engine.clock import SystemClock
 from asched.instants import LAST_INSTANT, to_instant, to_micros
+from asched.schedules.wording import duration_words
 from asched.sim.forecast import Forecast, Scenario, forecast
 
 _SLOTS = 30
@@ -37,7 +37,9 @@ def simulate(
 
     It never opens the real store, and calls none of your tasks unless --execute is given.
     """
-    duration = checks.period("--for", read_duration("--for", length))
+    duration = read_duration("--for", length)
+    if not duration:
+        raise InvalidValueError(f"--for {length!r} is no time at all. Pass a duration above zero.")
     durations = dict(map(_job_and_duration, takes or ()))
     with redirect_stdout(sys.stderr):  # What the application prints must not spoil the report.
         scheduler = load_scheduler(target)
@@ -116,7 +118,7 @@ def _report(result: Forecast, zone: ZoneInfo) -> None:
         table.add_row(job.name, f"{job.run_count:,}", f"{job.total_failures:,}", job.state.value, f"|{marks}|")
     console.print(table)
     step = (result.end - result.start) / _SLOTS
-    console.print(f"\nOne mark is {str(step).removesuffix(', 0:00:00')}.   {_LEGEND}")
+    console.print(f"\nOne mark is {duration_words(round(to_micros(step), -3))}.   {_LEGEND}")
     for job in result.jobs:
         if job.last_error:
             console.print(f"{job.name}: {job.last_error}")

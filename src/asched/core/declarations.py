@@ -8,10 +8,15 @@ from collections.abc import Sequence
 from hashlib import blake2b
 
 import msgspec
+from msgspec.structs import replace
 
-from asched.core.rows import Declaration, Declared
+from asched.core.rows import AnySpec, Declaration, Declared
+from asched.core.specs import definition_of
+from asched.errors import InvalidValueError
 
 _VERSIONS_KEPT = 50
+_TOGETHER = [{"start_date", "start_zone"}]
+_MAY_CLASH = {"repeat_interval", "start_date", "start_zone", "end_date", "schedule_name"}
 
 
 def _fingerprint(declaration: Declaration) -> str:
@@ -25,3 +30,20 @@ def choose(current: Declared | None, offered: Sequence[Declaration]) -> Declared
     newest = max(by_version, key=versions.index)
     recent = versions[-_VERSIONS_KEPT:]
     return Declared(by_version[newest], tuple(each for each in versions if each in recent or each in by_version))
+
+
+def merge(current: AnySpec, old: Declared | None, new: Declared) -> AnySpec:
+    """What differs from the last declaration wins; the rest stays as an operator may have set it."""
+    wanted = new.applied.spec
+    if old is None or type(old.applied.spec) is not type(wanted):
+        return wanted
+    edited = {name for name in wanted.__struct_fields__ if getattr(wanted, name) != getattr(old.applied.spec, name)}
+    for group in _TOGETHER:
+        if edited & group:
+            edited |= group & set(wanted.__struct_fields__)
+    merged = replace(current, **{name: getattr(wanted, name) for name in edited})
+    try:
+        definition_of(new.applied.name, merged, True)
+    except InvalidValueError:  # The operator's values are at odds with the new ones.
+        return replace(merged, **{name: getattr(wanted, name) for name in _MAY_CLASH & set(wanted.__struct_fields__)})
+    return merged

@@ -22,10 +22,12 @@ class Update(Input, frozen=True):
 class Replace(Input, frozen=True):
     spec: Spec
     enabled: bool
+    declared: Declared | None
 
 
 class Redeclare(Input, frozen=True):
     declared: Declared
+    spec: Spec
 
 
 class Enable(Input, frozen=True):

@@ -1,13 +1,14 @@
 """When a job runs next. Nothing here changes a state or a counter."""
 
+from contextlib import suppress
 from hashlib import blake2b
 
 from msgspec.structs import replace
 
 from asched.core.rows import JobRow, Ladder, Run, Spec
-from asched.errors import InvalidValueError, brief
+from asched.errors import InvalidValueError
 from asched.instants import DAY, LAST_INSTANT, MINUTE, SECOND
-from asched.schedules import timetable
+from asched.schedules import canonical, is_expression, never_fires, timetable
 from asched.schedules.timetable import Timetable
 
 ORACLE_LADDER = Ladder(times=6, delay=SECOND, factor=10)
@@ -22,7 +23,7 @@ def _start(job: JobRow) -> int:
 def _timetable(job: JobRow) -> Timetable:
     spec = job.spec
     assert spec.repeat_interval is not None
-    return timetable(spec.repeat_interval, _start(job), spec.start_date is not None, spec.zone)
+    return timetable(spec.repeat_interval, _start(job), spec.start_date is not None, spec.zone, spec.named)
 
 
 def allows(spec: Spec, at: int) -> bool:
@@ -30,20 +31,26 @@ def allows(spec: Spec, at: int) -> bool:
     return spec.end_date is None or (at <= spec.end_date and spec.end_date != spec.start_date)
 
 
-def check_fires(job: JobRow, spec: Spec) -> None:
-    """Refuses to give `job` a schedule that has no occurrence at all."""
+def check_fires(job: JobRow, spec: Spec, now: int) -> None:
+    """Refuses to give `job` a schedule that has no occurrence at all, or none in the future of `now`."""
     job = replace(job, spec=spec)
-    if job.repeats and _timetable(job).after(_start(job) - 1) is None:
-        raise InvalidValueError(
-            f"Job {job.name!r}: repeat_interval={brief(job.spec.repeat_interval)} can never fire: "
-            "no time from its start on matches all of it. Loosen a clause, or move start_date."
-        )
+    if spec.repeat_interval is None:
+        return
+    try:
+        table = _timetable(job)
+        if table.after(now if table.drifts else _start(job) - 1) is None and not table.drifts:
+            raise never_fires(spec.repeat_interval)
+    except InvalidValueError as error:
+        raise type(error)(f"Job {job.name!r}: {error}") from None
 
 
 def same_schedule(old: Spec, new: Spec) -> bool:
-    if (old.repeat_interval, old.start_date) != (new.repeat_interval, new.start_date):
-        return False
-    return old.zone == new.zone or not isinstance(new.repeat_interval, str)
+    def essence(spec: Spec) -> object:
+        text = spec.repeat_interval
+        named = [(canonical(each.repeat_interval), each.start_date, each.end_date, each.zone) for each in spec.named]
+        return canonical(text), spec.start_date, spec.zone if isinstance(text, str) else None, named
+
+    return essence(old) == essence(new)
 
 
 def occurrence_after(job: JobRow, instant: int) -> int | None:
@@ -59,8 +66,9 @@ def latest_occurrence(job: JobRow, known: int, until: int) -> int:
 def _jitter(job: JobRow, at: int) -> int:
     span = job.spec.jitter
     assert span
-    if (following := occurrence_after(job, at)) is not None:
-        span = min(span, following - at)  # So that jitter never costs an occurrence.
+    with suppress(InvalidValueError):
+        if (following := occurrence_after(job, at)) is not None:
+            span = min(span, following - at)  # So that jitter never costs an occurrence.
     digest = blake2b(f"{job.salt} {job.key} {at}".encode(), digest_size=8).digest()
     return min(int.from_bytes(digest) % span, LAST_INSTANT - at)
 
@@ -68,7 +76,19 @@ def _jitter(job: JobRow, at: int) -> int:
 def aim(job: JobRow, at: int | None) -> JobRow:
     """Makes the occurrence `at` the next run."""
     jitter = _jitter(job, at) if job.spec.jitter and at is not None else 0
-    return replace(job, next_at=at, next_jitter=jitter, moved_from=None, backoff_at=None)
+    return replace(job, next_at=at, next_jitter=jitter, moved_from=None, backoff_at=None, fault=None)
+
+
+def _aim_after(job: JobRow, instant: int) -> JobRow:
+    try:
+        return aim(job, occurrence_after(job, instant))
+    except InvalidValueError as error:
+        return replace(aim(job, None), fault=" ".join(str(error).splitlines()[0].split()))
+
+
+def drifts(job: JobRow) -> bool:
+    """Whether the job's next time is counted from the start of each run."""
+    return is_expression(job.spec.repeat_interval)
 
 
 def plan_once(job: JobRow, not_before: int | None = None) -> JobRow:
@@ -79,22 +99,32 @@ def plan_once(job: JobRow, not_before: int | None = None) -> JobRow:
 
 def plan_repeats(job: JobRow, now: int) -> JobRow:
     """Aims a repeating job at its first occurrence from now on that has not run."""
-    start = job.spec.start_date
+    start = _start(job) if drifts(job) else job.spec.start_date
     floor = start if start is not None and now - START_GRACE < start < now else now
-    at = occurrence_after(job, floor - 1 if job.done_through is None else max(floor - 1, job.done_through))
-    return aim(job, latest_occurrence(job, at, now) if at is not None and at < now else at)
+    if drifts(job):
+        assert start is not None
+        if start >= floor and (job.done_through is None or start > job.done_through):
+            return aim(job, start if allows(job.spec, start) else None)
+        return _aim_after(job, max(now, job.done_through or now))
+    job = _aim_after(job, floor - 1 if job.done_through is None else max(floor - 1, job.done_through))
+    return aim(job, latest_occurrence(job, job.next_at, now)) if job.next_at is not None and job.next_at < now else job
 
 
-def passed_by_next(job: JobRow) -> int:
-    """The instant up to which the schedule is used up once the next run has started."""
+def advance(job: JobRow, now: int) -> JobRow:
+    """Uses up the next run, which starts `now`."""
     assert job.next_at is not None
-    return max(at for at in (job.next_at, job.moved_from, job.done_through) if at is not None)
+    if drifts(job):
+        return drift(job, now - job.next_jitter)
+    passed = job.next_at
+    if job.moved_from is not None and job.moved_from > passed:
+        passed = job.moved_from
+    if job.done_through is not None and job.done_through > passed:
+        passed = job.done_through
+    return _aim_after(replace(job, done_through=passed), passed)
 
 
-def advance(job: JobRow) -> JobRow:
-    """Uses up the next run."""
-    passed = passed_by_next(job)
-    return aim(replace(job, done_through=passed), occurrence_after(job, passed))
+def drift(job: JobRow, started: int) -> JobRow:
+    return _aim_after(replace(job, done_through=started), started)
 
 
 def out_of_runs(job: JobRow) -> bool:

@@ -8,6 +8,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from asched.schedules.named import Named
+
 
 class JobState(StrEnum):
     DISABLED = "DISABLED"
@@ -37,8 +39,8 @@ class Ladder(Row, frozen=True):
     max_delay: int | None = None
 
 
-class Spec(Row, frozen=True):
-    """A job's attributes."""
+class Spec(Row, frozen=True, tag="job"):
+    """A job's attributes. In a job's row, what it takes from other definitions is filled in."""
 
     job_action: str
     arguments: str = "[]"
@@ -62,17 +64,41 @@ class Spec(Row, frozen=True):
     start_zone: str | None = None
     # The zone of the scheduler that made the job, so that all nodes compute the same times.
     default_zone: str = "UTC"
+    schedule_name: str | None = None
+
+    # Set by linking.
+    written: "Spec | None" = None
+    uses: tuple[str, ...] = ()  # The keys of all definitions that it depends on, directly or not.
+    named: tuple[Named, ...] = ()
 
     @property
     def zone(self) -> str:
         return self.timezone or self.start_zone or self.default_zone
 
+    @property
+    def as_written(self) -> "Spec":
+        return self.written or self
+
+
+class ScheduleSpec(Row, frozen=True, tag="schedule"):
+    repeat_interval: str | int
+    start_date: int | None = None
+    end_date: int | None = None
+    timezone: str | None = None
+    comments: str | None = None
+    start_zone: str | None = None
+    default_zone: str = "UTC"
+
+
+DefinitionSpec = ScheduleSpec
+AnySpec = Spec | DefinitionSpec
+
 
 class Declaration(Row, frozen=True):
-    """A job as a program declares it."""
+    """A job or another definition, as a program declares it or a call gives it."""
 
     name: str
-    spec: Spec
+    spec: AnySpec
     enabled: bool = True
 
 
@@ -81,6 +107,19 @@ class Declared(Row, frozen=True):
 
     applied: Declaration
     versions: tuple[str, ...]
+
+
+class DefinitionRow(Row, frozen=True):
+    """A definition that is no job."""
+
+    id: int
+    name: str
+    key: str
+    spec: DefinitionSpec
+    created: int
+    enabled: bool = True
+    declared: Declared | None = None
+    uses: tuple[str, ...] = ()  # The keys of those that it names.
 
 
 class Run(Row, frozen=True):
@@ -124,6 +163,7 @@ class JobRow(Row, frozen=True):
     next_jitter: int = 0
     moved_from: int | None = None  # The occurrence that `next_at` stands for, after a reschedule.
     backoff_at: int | None = None
+    fault: str | None = None  # Why the schedule could give no next time.
     done_through: int | None = None  # No occurrence up to here may run again.
 
     claim: Claim | None = None
@@ -147,6 +187,10 @@ class JobRow(Row, frozen=True):
     @property
     def enabled(self) -> bool:
         return self.status is JobState.SCHEDULED
+
+    @property
+    def uses(self) -> tuple[str, ...]:
+        return self.spec.uses
 
     @property
     def repeats(self) -> bool:
@@ -182,6 +226,7 @@ class Entry(Row, frozen=True):
     at: int
     job_name: str
     key: str
+    job: int  # Its id: a later job may have the same name.
     operation: str
     info: str | None = None
     status: str | None = None
@@ -202,6 +247,7 @@ class Lease(Row, frozen=True):
     """A node's sign of life. Others watch `beats` change, so no two clocks are ever compared for it."""
 
     node: int
+    name: str
     length: int
     beats: int = 0
     renewed_at: int | None = None  # By the system clock, if the node renews even while idle.

@@ -57,6 +57,15 @@ async def _in_thread(function: Callable[[], Any]) -> Any:
     return result
 
 
+def run_to_the_end(loop: asyncio.AbstractEventLoop, main: asyncio.Future[Any]) -> Any:
+    """Runs a loop of asched's own. asyncio lets a `SystemExit` in any task out of the loop; it also hands
+    it to whoever awaits that task, so going on makes it the failure of one run."""
+    while not main.done():
+        with suppress(SystemExit):
+            loop.run_until_complete(main)
+    return main.result()
+
+
 def describe_failure(error: BaseException) -> tuple[str, str]:
     """A line that is safe for a terminal, and the traceback from the task's first frame on."""
     frames = error.__traceback__

@@ -1,5 +1,6 @@
 """What a task can learn about the run that it is in."""
 
+from asyncio import CancelledError, current_task
 from contextvars import ContextVar
 from datetime import datetime
 from typing import Any
@@ -54,3 +55,10 @@ def current_run() -> CurrentRun:
         return CURRENT.get()
     except LookupError:
         raise StateError("current_run() was called outside a run. Call it from a task that asched runs.") from None
+
+
+def interrupt_blocking_run() -> None:
+    """For a signal handler: if it has interrupted a task's own code, cuts that run short there and then."""
+    if (run := CURRENT.get(None)) is not None and current_task() is not None:
+        run._told_to_end = run._told_to_end or Ending.SHUT_DOWN
+        raise CancelledError

@@ -42,7 +42,7 @@ class Cycle:
     # What came of it. `rewind` and `purge` stay true if there is more of that to do.
     claimed: list[JobRow] = field(default_factory=list)
     survey: Survey | None = None
-    buried: list[int] = field(default_factory=list)
+    buried: list[str] = field(default_factory=list)
     evicted: bool = False
     more_due: bool = False
     next_due: int | None = None
@@ -73,7 +73,7 @@ class Cycle:
         for lease in await batch.tx.leases():
             if (lease.node, lease.beats) in silent:
                 await membership.remove(batch, lease.node, Ending.DIED, self.node.salt)
-                self.buried.append(lease.node)
+                self.buried.append(lease.name)
 
     async def _rewind(self, batch: Batch) -> None:
         jobs = await batch.tx.marked_after(batch.now + WRONG_CLOCK, BATCH)

@@ -15,6 +15,7 @@ from asched.engine.timers import Timers
 from asched.engine.world import Suspended
 from asched.errors import StoreError
 from asched.instants import HOUR, MINUTE, SECOND, to_micros
+from asched.schedules.wording import counted, duration_words
 
 _FIRST_PAUSE, _LONGEST_PAUSE = SECOND // 20, 2 * SECOND
 # How long a cancelled run may take to clean up: any run, then one that is async and not hurried.
@@ -32,7 +33,7 @@ class Dispatcher:
         self._reports: list[Report] = []
         self._dead: list[Lease] = []
         self._peers: list[Lease] = []
-        self._wants_survey = True
+        self._wants_survey, self._greeted = True, False
         self._clock_offset: int | None = None  # As of the last check for a clock that was set back.
         self._purged_at: int | None = None
         self._pause = 0  # While the store is unreachable, how long to leave it alone.
@@ -65,7 +66,7 @@ class Dispatcher:
             self.wake()
             await self._until(lambda: self.leaving)
             if attempts:
-                logger.info("Waiting up to %s for %d running jobs", self._node.settings.drain, len(attempts))
+                logger.info("Waiting up to %s for %s", self._node.settings.drain, counted(len(attempts), "running job"))
             await self._until(lambda: not attempts and not self._reports, to_micros(self._node.settings.drain))
             hurried = False
         finally:
@@ -164,8 +165,8 @@ class Dispatcher:
         self._act_on(cycle)
 
     def _act_on(self, cycle: Cycle) -> None:
-        for number in cycle.buried:
-            logger.warning("Node %d stopped renewing its lease; any runs that it held are taken over", number)
+        for name in cycle.buried:
+            logger.warning("Node %s stopped renewing its lease; any runs that it held are taken over", name)
         if cycle.survey is not None:
             self._reconcile(cycle.survey)
         for job in cycle.claimed:
@@ -199,5 +200,9 @@ class Dispatcher:
         peers = [lease for lease in survey.leases if lease.node != self._node.row.id]
         if {lease.node for lease in self._peers} - {lease.node for lease in peers}:
             self._node.waiters.wake_all()  # What they wait for may have left with that node.
-        self._peers = peers
+        for lease in peers if self._node.settings.execute and not self._greeted else ():
+            if lease.busy:
+                wait = duration_words(max(lease.length, to_micros(self._node.settings.lease)))
+                logger.info("Node %s holds runs. If it has died, they are taken over in about %s", lease.name, wait)
+        self._peers, self._greeted = peers, True
         self._node.waiters.notice(survey.awaited)

@@ -1,34 +1,24 @@
 """Nodes joining and leaving a store, and what that does to runs and declared jobs."""
 
 from collections.abc import Collection, Mapping
+from contextlib import nullcontext, suppress
 
-from asched.core.declarations import choose
+from msgspec.structs import replace
+
+from asched.core.declarations import choose, merge
 from asched.core.inputs import Ending, Finish, Redeclare
-from asched.core.planning import check_fires
-from asched.core.rows import Lease, NodeRow
+from asched.core.rows import AnySpec, Declared, DefinitionRow, JobRow, Lease, NodeRow, Spec
+from asched.core.specs import kind_name
+from asched.engine import catalog
 from asched.engine.batch import Batch
-from asched.engine.registry import unknown_task
-from asched.names import key_of
+from asched.errors import AlreadyExistsError, SchedulerError
 from asched.stores.protocol import Transaction
-
-
-async def check_tasks(tx: Transaction, actions: Mapping[str, str], known_here: Collection[str]) -> None:
-    """Refuses jobs, given as names with their actions, whose task no node has ever registered."""
-    foreign = {name: action for name, action in actions.items() if key_of(action) not in known_here}
-    if foreign:
-        known = await tx.task_names()
-        for name, action in foreign.items():
-            if key_of(action) not in known:
-                raise unknown_task(name, action, known.values())
 
 
 async def join(batch: Batch, node: NodeRow, lease: Lease, task_names: Mapping[str, str], salt: int) -> None:
     await batch.tx.add_task_names(task_names)
-    await check_tasks(batch.tx, {each.name: each.spec.job_action for each in node.declares.values()}, node.tasks)
     await batch.tx.put_node(node, lease)
-    for key, job in (await batch.tx.jobs(node.declares)).items():
-        check_fires(job, node.declares[key].spec)
-    await _apply_declarations(batch, node.declares, salt)
+    await _apply_declarations(batch, node.declares, salt, joining=True)
 
 
 async def remove(batch: Batch, number: int, ending: Ending, salt: int) -> None:
@@ -40,25 +30,60 @@ async def remove(batch: Batch, number: int, ending: Ending, salt: int) -> None:
     await batch.flush()
     declared = [key for node in await batch.tx.nodes() if node.id == number for key in node.declares]
     await batch.tx.remove_node(number)
-    await _apply_declarations(batch, declared, salt, create=False)
+    await _apply_declarations(batch, declared, salt, joining=False)
 
 
-async def _apply_declarations(batch: Batch, keys: Collection[str], salt: int, *, create: bool = True) -> None:
+async def _apply_declarations(batch: Batch, keys: Collection[str], salt: int, *, joining: bool) -> None:
+    """A node that joins is refused what cannot work. One that leaves cannot be, so that stays as it is."""
     if not keys:
         return
-    nodes, jobs = await batch.tx.nodes(), await batch.tx.jobs(keys)
-    numbers = iter(await batch.tx.serials(len(keys) - len(jobs)) if create and len(jobs) < len(keys) else ())
+    nodes = await batch.tx.nodes()
+    rows: dict[str, JobRow | DefinitionRow] = {**await batch.tx.definitions(keys), **await batch.tx.jobs(keys)}
+    numbers = iter(await batch.tx.serials(len(keys) - len(rows)) if joining and len(rows) < len(keys) else ())
+    definitions: list[tuple[DefinitionRow | None, DefinitionRow]] = []
+    jobs: list[tuple[JobRow | None, Declared, Spec]] = []
     for key in keys:
-        if not (offered := [node.declares[key] for node in nodes if key in node.declares]):
+        row, offered = rows.get(key), [node.declares[key] for node in nodes if key in node.declares]
+        if not offered or (row is None and not joining):
             continue
-        job = jobs.get(key)
-        declared = choose(job.declared if job else None, offered)
-        if job is not None and job.declared != declared:
-            batch.apply(job, Redeclare(declared))
-        elif job is None and create:
-            new = declared.applied
-            batch.create(next(numbers), new.name, new.spec, new.enabled, salt, declared)
+        declared = choose(row.declared if row else None, offered)
+        if row is not None and (row.declared == declared or not _same_kind(row, declared, strict=joining)):
+            continue
+        new, current = declared.applied, row and (row.spec.as_written if isinstance(row, JobRow) else row.spec)
+        spec: AnySpec = merge(current, row.declared, declared) if row and current else new.spec
+        if isinstance(spec, Spec):
+            jobs.append((row if isinstance(row, JobRow) else None, declared, spec))
+        elif isinstance(row, DefinitionRow):
+            switched = new.enabled != (row.declared is None or row.declared.applied.enabled)
+            definitions.append(
+                (row, replace(row, spec=spec, declared=declared, enabled=new.enabled if switched else row.enabled))
+            )
+        else:
+            definitions.append(
+                (None, DefinitionRow(next(numbers), new.name, key, spec, batch.now, new.enabled, declared))
+            )
+
+    await catalog.save(batch, definitions, strict=joining)
+    library = await catalog.library_for(batch, [spec for _, _, spec in jobs])
+    for job, declared, written in jobs:
+        with nullcontext() if joining else suppress(SchedulerError):
+            spec = library.link(declared.applied.name, written)
+            if job is None:
+                batch.create(next(numbers), declared.applied.name, spec, declared.applied.enabled, salt, declared)
+            else:
+                catalog.respecify(batch, job, spec, Redeclare(declared, spec))
+    await catalog.propagate(batch, [new.key for _, new in definitions], strict=joining)
     await batch.flush()
+
+
+def _same_kind(row: JobRow | DefinitionRow, declared: Declared, *, strict: bool) -> bool:
+    same = type(row.spec) is type(declared.applied.spec)
+    if strict and not same:
+        raise AlreadyExistsError(
+            f"{row.name!r} is declared as a {kind_name(declared.applied.spec)}, but the store has a "
+            f"{kind_name(row.spec)} of that name. Rename it, or drop that first."
+        )
+    return same
 
 
 async def live_nodes(tx: Transaction, now: int) -> list[NodeRow]:

@@ -29,6 +29,7 @@ class Node:
         self.salt = self.world.random()
         self.row = NodeRow(0, "", self.settings.execute, frozenset(), {})
         self._registered: int | None = None
+        self._task_names: dict[str, str] = {}
         self._tokens = count(1)
 
     def now(self) -> int:
@@ -54,7 +55,7 @@ class Node:
         now = self.now()
 
         async def transact(tx: Transaction) -> tuple[T, Batch]:
-            batch = Batch(tx, now)
+            batch = Batch(tx, now, self._task_names)
             result = await operation(batch)
             await batch.flush()
             return result, batch
@@ -85,11 +86,13 @@ class Node:
         async def register(batch: Batch) -> NodeRow:
             number = row.id or (await batch.tx.serials(1))[0]
             joined = replace(row, id=number, name=self.settings.node or self.world.node_name(number))
-            await membership.join(batch, joined, Lease(number, length, renewed_at=renewed_at), names, self.salt)
+            await membership.join(
+                batch, joined, Lease(number, joined.name, length, renewed_at=renewed_at), names, self.salt
+            )
             return joined
 
         self.row = await self.write(register)
-        self._registered = version
+        self._registered, self._task_names = version, names
         self.world.joined(list(registry.tasks.values()))
 
     def system_now(self) -> int:

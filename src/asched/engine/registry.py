@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from asched.core import checks
-from asched.core.definitions import Job
+from asched.core.definitions import Definition, Job
+from asched.core.linking import Library
 from asched.core.planning import check_fires
-from asched.core.rows import Declaration, JobRow, Spec
+from asched.core.rows import Declaration, DefinitionRow, JobRow, Spec
 from asched.core.specs import to_spec
 from asched.engine.tasks import Task
-from asched.errors import AlreadyExistsError, InvalidValueError, NotFoundError, brief, suggest
+from asched.errors import AlreadyExistsError, InvalidValueError, NotFoundError, brief
 from asched.names import key_of
 
 
@@ -18,7 +19,7 @@ class Registry:
         self._timezone = timezone
         self.tasks: dict[str, Task] = {}
         self.names: dict[str, str] = {}  # Aliases too.
-        self._declared: dict[str, Job] = {}
+        self._declared: dict[str, Definition] = {}
         self.version = 0
 
     def new_task(self, function: Callable[..., Any], name: str | None, aliases: Iterable[str]) -> Task:
@@ -44,36 +45,50 @@ class Registry:
         self.names |= task.names
         self.version += 1
 
-    def declare(self, jobs: Sequence[Job]) -> None:
-        added: dict[str, Job] = {}
-        for job in check_definitions(jobs):
-            key = key_of(job.name)
-            if self._declared.get(key, added.setdefault(key, job)) != job:
-                raise AlreadyExistsError(f"Job {job.name!r} is declared twice, differently. Rename or remove one.")
+    def declare(self, definitions: Sequence[Definition]) -> None:
+        added: dict[str, Definition] = {}
+        for each in check_definitions(definitions):
+            key = key_of(each.name)
+            if self._declared.get(key, added.setdefault(key, each)) != each:
+                raise AlreadyExistsError(f"{each.name!r} is declared twice, differently. Rename or remove one.")
         self._declared |= added
         self.version += 1
 
-    def check_runnable(self, jobs: Sequence[Job], now: int) -> None:
-        """Refuses jobs that this node could not run if they were made `now`."""
-        for job in jobs:
-            spec = self.spec_of(job)
-            if key_of(spec.job_action) not in self.tasks:
-                raise unknown_task(job.name, spec.job_action, self.names.values())
-            check_fires(JobRow(0, job.name, "", spec, now), spec)
+    def check_declarable(self, definitions: Sequence[Definition], now: int) -> None:
+        """Refuses definitions that could not work with just this program's tasks and declarations."""
+        new = {key_of(each.name): self.stored(each) for each in definitions}
+        others = {key: self.stored(each) for key, each in self._declared.items() if not isinstance(each, Job)}
+        rows = {
+            key: DefinitionRow(0, each.name, key, each.spec, now, each.enabled)
+            for key, each in (others | new).items()
+            if not isinstance(each.spec, Spec)
+        }
+        library = Library(rows, self.names)
+        for key, each in new.items():
+            if isinstance(each.spec, Spec):
+                spec = library.link(each.name, each.spec)
+                check_fires(JobRow(0, each.name, key, spec, now), spec, now)
+            else:
+                library.check(rows[key])
 
     def declarations(self) -> dict[str, Declaration]:
-        return {key: Declaration(job.name, self.spec_of(job), job.enabled) for key, job in self._declared.items()}
+        return {key: self.stored(each) for key, each in self._declared.items()}
 
-    def spec_of(self, job: Job, default_zone: str | None = None, *, check_arguments: bool = True) -> Spec:
-        """The stored form of `job`. Its arguments are checked if this node knows its task."""
-        action = self._action_name(job)
-        spec = to_spec(job, action, default_zone or self._timezone)
+    def stored(
+        self, definition: Definition, default_zone: str | None = None, *, check_arguments: bool = True
+    ) -> Declaration:
+        """The stored form. Arguments are checked if this node knows their task."""
+        if not isinstance(definition, Job):
+            return Declaration(definition.name, to_spec(definition, default_zone or self._timezone))
+        action = self._action_name(definition)
+        spec = to_spec(definition, default_zone or self._timezone, job_action=action)
+        assert isinstance(spec, Spec)
         if check_arguments and (task := self.tasks.get(key_of(action))) is not None:
             try:
-                task.check(job.arguments, spec.arguments)
+                task.check(definition.arguments, spec.arguments)
             except InvalidValueError as error:
-                raise InvalidValueError(f"Job {job.name!r}: {error}") from None
-        return spec
+                raise InvalidValueError(f"Job {definition.name!r}: {error}") from None
+        return Declaration(definition.name, spec, definition.enabled)
 
     def _action_name(self, job: Job) -> str:
         action = job.job_action
@@ -89,15 +104,8 @@ class Registry:
         )
 
 
-def check_definitions(jobs: Sequence[Job]) -> Sequence[Job]:
-    for job in jobs:
-        if not isinstance(job, Job):
-            raise InvalidValueError(f"{brief(job)} is no definition. Pass Job(...) values, one an argument.")
-    return jobs
-
-
-def unknown_task(job_name: str, action: str, known: Iterable[str]) -> NotFoundError:
-    return NotFoundError(
-        f"Job {job_name!r}: no node has registered a task named {action!r}.{suggest(action, known)} "
-        "Register it with @scheduler.task."
-    )
+def check_definitions(definitions: Sequence[Definition]) -> Sequence[Definition]:
+    for each in definitions:
+        if not isinstance(each, Definition):
+            raise InvalidValueError(f"{brief(each)} is no definition. Pass values such as Job(...), one an argument.")
+    return definitions

@@ -1,17 +1,20 @@
 """The calls that change a store. Each is one transaction, so a refusal changes nothing."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Literal, get_args
 
-from asched.core.definitions import Job
+from msgspec.structs import replace
+
+from asched.core.definitions import Definition, Job, check_attribute_names
 from asched.core.inputs import Disable, Drop, Enable, Input, Replace, Update
-from asched.core.planning import check_fires
-from asched.core.rows import JobRow, Spec
-from asched.core.specs import attributes_of
-from asched.engine.batch import Batch, find_job
+from asched.core.rows import Declaration, DefinitionRow, JobRow, ScheduleSpec, Spec
+from asched.core.specs import KINDS, definition_of, kind_name
+from asched.engine import catalog
+from asched.engine.batch import Batch, find, find_job
 from asched.engine.cycle import PURGE_BATCH
-from asched.engine.membership import check_tasks, live_nodes
+from asched.engine.membership import live_nodes
+from asched.engine.node import Node
 from asched.engine.session import Session
 from asched.errors import AlreadyExistsError, InvalidValueError, StateError, brief
 from asched.instants import LAST_INSTANT, to_datetime
@@ -20,7 +23,7 @@ from asched.stores.protocol import Transaction
 
 IfExists = Literal["error", "keep", "replace"]
 NAME_PREFIX = "JOB$_"
-_SCHEDULE = ("repeat_interval", "start_date", "timezone")
+_CALL = {"job_action", "arguments"}
 
 
 def _policy(if_exists: object) -> str:
@@ -30,46 +33,64 @@ def _policy(if_exists: object) -> str:
     return policy
 
 
-async def create(session: Session, jobs: Sequence[Job], if_exists: IfExists) -> None:
+async def create(session: Session, definitions: Sequence[Definition], if_exists: IfExists) -> None:
     policy, planned = _policy(if_exists), {}
-    for job in jobs:
-        if (key := key_of(job.name)) in planned:
-            raise AlreadyExistsError(f"The name {job.name!r} is given twice in one call. Rename one of the jobs.")
-        planned[key] = (job.name, session.node.registry.spec_of(job), job.enabled)
-    await session.change(lambda batch: _store(session, batch, planned, policy))
+    for each in definitions:
+        if (key := key_of(each.name)) in planned:
+            raise AlreadyExistsError(f"The name {each.name!r} is given twice in one call. Rename one of the two.")
+        planned[key] = session.node.registry.stored(each)
+    await session.change(lambda batch: _store(session.node, batch, planned, policy))
 
 
-async def _store(session: Session, batch: Batch, planned: Mapping[str, tuple[str, Spec, bool]], policy: str) -> None:
-    node = session.node
-    await check_tasks(batch.tx, {name: spec.job_action for name, spec, _ in planned.values()}, node.row.tasks)
-    taken = await batch.tx.jobs(planned)
-    if taken and policy == "error":
-        raise AlreadyExistsError(
-            f"A job named {next(iter(taken.values())).name!r} exists. "
-            "Choose another name, or pass if_exists='keep' or 'replace'."
-        )
-    numbers = iter(await batch.tx.serials(len(planned) - len(taken)))
-    for key, (name, spec, enabled) in planned.items():
-        if key not in taken:
-            batch.create(next(numbers), name, spec, enabled, node.salt)
-        elif policy == "replace":
-            check_fires(taken[key], spec)
-            batch.apply(taken[key], Replace(spec, enabled))
+async def _store(node: Node, batch: Batch, planned: Mapping[str, Declaration], policy: str) -> None:
+    old_jobs, old_definitions = await batch.tx.jobs(planned), await batch.tx.definitions(planned)
+    taken: dict[str, JobRow | DefinitionRow] = {**old_jobs, **old_definitions}
+    for key, row in taken.items():
+        if policy == "error" or type(row.spec) is not type(planned[key].spec):
+            cure = "pass if_exists='keep' or 'replace'" if type(row.spec) is type(planned[key].spec) else "drop that"
+            raise AlreadyExistsError(
+                f"A {kind_name(row.spec)} named {row.name!r} exists. Choose another name, or {cure}."
+            )
+    serials = await batch.tx.serials(len(planned) - len(taken))
+    numbers = dict(zip((key for key in planned if key not in taken), serials, strict=True))
+    wanted = {key: new for key, new in planned.items() if key not in taken or policy == "replace"}
+    # What no live node declares any more becomes an ordinary job or definition when it is replaced.
+    declarers = await live_nodes(batch.tx, node.system_now()) if any(row.declared for row in taken.values()) else []
+    declared = {key: row.declared for key, row in taken.items() if any(key in each.declares for each in declarers)}
+
+    definitions: list[tuple[DefinitionRow | None, DefinitionRow]] = []
+    for key, new in wanted.items():
+        if not isinstance(new.spec, Spec):
+            row = old_definitions.get(key) or DefinitionRow(numbers[key], new.name, key, new.spec, batch.now)
+            definitions.append(
+                (old_definitions.get(key), replace(row, spec=new.spec, enabled=new.enabled, declared=declared.get(key)))
+            )
+    await catalog.save(batch, definitions)
+    library = await catalog.library_for(batch, [new.spec for new in wanted.values() if isinstance(new.spec, Spec)])
+    for key, new in wanted.items():
+        if isinstance(new.spec, Spec):
+            spec = library.link(new.name, new.spec)
+            if key in old_jobs:
+                catalog.respecify(batch, old_jobs[key], spec, Replace(spec, new.enabled, declared.get(key)))
+            else:
+                batch.create(numbers[key], new.name, spec, new.enabled, node.salt)
+    await catalog.propagate(batch, [new.key for _, new in definitions])
 
 
 async def submit(session: Session, job: Job, named: bool, delay: int | None, if_exists: IfExists) -> str:
-    policy = _policy(if_exists)
+    policy, node = _policy(if_exists), session.node
     if delay is not None:
-        job = replace(job, start_date=to_datetime(min(session.node.now() + delay, LAST_INSTANT)))
-    spec = session.node.registry.spec_of(job)
+        job = dataclasses.replace(job, start_date=to_datetime(min(node.now() + delay, LAST_INSTANT)))
+    new = node.registry.stored(job)
 
     async def operation(batch: Batch) -> str:
         if named:
-            await _store(session, batch, {key_of(job.name): (job.name, spec, job.enabled)}, policy)
+            await _store(node, batch, {key_of(job.name): new}, policy)
             return job.name
-        await check_tasks(batch.tx, {job.name: spec.job_action}, session.node.row.tasks)
+        assert isinstance(new.spec, Spec)
+        spec = (await catalog.library_for(batch, [new.spec])).link(job.name, new.spec)
         number, name = await _free_name(batch.tx, NAME_PREFIX)
-        batch.create(number, name, spec, job.enabled, session.node.salt)
+        batch.create(number, name, spec, job.enabled, node.salt)
         return name
 
     return await session.change(operation)
@@ -78,7 +99,8 @@ async def submit(session: Session, job: Job, named: bool, delay: int | None, if_
 async def _free_name(tx: Transaction, prefix: str) -> tuple[int, str]:
     while True:
         [number] = await tx.serials(1)
-        if not await tx.jobs([key_of(name := f"{prefix}{number}")]):
+        keys = [key_of(name := f"{prefix}{number}")]
+        if not await tx.jobs(keys) and not await tx.definitions(keys):
             return number, name
 
 
@@ -87,22 +109,48 @@ async def generate_job_name(session: Session, prefix: str) -> str:
 
 
 async def set_attribute(session: Session, name: str, attributes: Mapping[str, Any]) -> None:
-    node = session.node
-
     async def operation(batch: Batch) -> None:
-        row = await find_job(batch.tx, name)
-        job = Job(**{**attributes_of(row), **attributes})
-        called_anew = "job_action" in attributes or "arguments" in attributes
-        spec = node.registry.spec_of(job, row.spec.default_zone, check_arguments=called_anew)
-        await check_tasks(batch.tx, {job.name: spec.job_action}, node.row.tasks)
-        if any(each in attributes for each in _SCHEDULE):
-            check_fires(row, spec)
-        steps: list[Input] = [Update(spec)]
-        if "enabled" in attributes:
-            steps = [Update(spec), Enable()] if job.enabled else [Disable(), Update(spec)]
-        current: JobRow | None = row
-        for step in steps:
-            current = current and batch.apply(current, step)
+        row = await find(batch.tx, name)
+        check_attribute_names(attributes, kind=KINDS[type(row.spec)])
+        written = row.spec.as_written if isinstance(row, JobRow) else row.spec
+        new = session.node.registry.stored(
+            definition_of(row.name, written, row.enabled, **attributes),
+            getattr(written, "default_zone", None),
+            check_arguments=not _CALL.isdisjoint(attributes),
+        )
+        if isinstance(row, JobRow):
+            await _update_job(batch, row, new, switch="enabled" in attributes)
+        else:
+            await _update_definition(batch, row, replace(row, spec=new.spec, enabled=new.enabled))
+
+    await session.change(operation)
+
+
+async def _update_job(batch: Batch, row: JobRow, new: Declaration, *, switch: bool) -> None:
+    assert isinstance(new.spec, Spec)
+    spec = (await catalog.library_for(batch, [new.spec])).link(row.name, new.spec)
+    job = batch.apply(row, Disable()) if switch and not new.enabled else row
+    job = job and catalog.respecify(batch, job, spec, Update(spec))
+    if job and switch and new.enabled:
+        batch.apply(job, Enable())
+
+
+async def _update_definition(batch: Batch, old: DefinitionRow, new: DefinitionRow) -> None:
+    await catalog.save(batch, [(old, new)])
+    await catalog.propagate(batch, [new.key])
+
+
+async def switch(session: Session, name: str, enabled: bool) -> None:
+    async def operation(batch: Batch) -> None:
+        row = await find(batch.tx, name)
+        if isinstance(row, JobRow) and enabled:  # Linked again, since what it needs may have been dropped.
+            await _update_job(batch, row, Declaration(row.name, row.spec.as_written), switch=True)
+        elif isinstance(row, JobRow):
+            batch.apply(row, Disable())
+        elif not enabled and isinstance(row.spec, ScheduleSpec):
+            raise InvalidValueError(f"{kind_name(row.spec)} {row.name!r} cannot be disabled. Disable its jobs.")
+        else:
+            await _update_definition(batch, row, replace(row, enabled=enabled))
 
     await session.change(operation)
 
@@ -118,14 +166,17 @@ async def drop(session: Session, name: str, force: bool) -> None:
     system_now = session.node.system_now()
 
     async def operation(batch: Batch) -> None:
-        job = await find_job(batch.tx, name)
-        for node in await live_nodes(batch.tx, system_now) if job.declared else ():
-            if job.key in node.declares:
+        row = await find(batch.tx, name)
+        for node in await live_nodes(batch.tx, system_now) if row.declared else ():
+            if row.key in node.declares:
                 raise StateError(
-                    f"Job {job.name!r} is declared by the code that node {node.name!r} runs. "
+                    f"{kind_name(row.spec)} {row.name!r} is declared by the code that node {node.name!r} runs. "
                     "Disable it, or remove it from the code and deploy first."
                 )
-        batch.apply(job, Drop(force))
+        if isinstance(row, JobRow):
+            batch.apply(row, Drop(force))
+        else:
+            await catalog.drop(batch, row, force)
 
     await session.change(operation)
     session.dispatcher.look_around()
@@ -134,14 +185,15 @@ async def drop(session: Session, name: str, force: bool) -> None:
 async def purge_log(session: Session, older_than: int, name: str | None) -> int:
     through, key = session.node.now() - older_than, name and key_of(name)
     if name is not None:
-        await session.node.read(lambda tx: check_known(tx, name))
+        await session.node.read(lambda tx: last_id(tx, name))
     total = 0
     while count := await session.node.write(lambda batch: batch.tx.purge(through, key, PURGE_BATCH)):
         total += count
     return total
 
 
-async def check_known(tx: Transaction, name: str) -> None:
-    """Refuses a name that neither a job nor the history has."""
-    if not await tx.history(key_of(name), False, None, 1):
-        await find_job(tx, name)
+async def last_id(tx: Transaction, name: str) -> int:
+    """The id of the last job that had this name. Refuses one that neither a job nor the history has."""
+    if entries := await tx.history(key_of(name), False, None, 1):
+        return entries[0][1].job
+    return (await find_job(tx, name)).id

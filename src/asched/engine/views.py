@@ -3,16 +3,16 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from asched.core import checks, payloads
-from asched.core.definitions import Job, JobFields
+from asched.core.definitions import Definition, JobFields
 from asched.core.lanes import is_suspect
 from asched.core.planning import next_start
 from asched.core.rows import Entry, JobRow, JobState, NodeRow
-from asched.core.specs import attributes_of
-from asched.engine.batch import find_job
+from asched.core.specs import SPECS, attributes_of, definition_of
+from asched.engine.batch import find, find_job
 from asched.engine.membership import live_nodes
 from asched.engine.session import Session
 from asched.engine.waiting import no_node_for
@@ -96,11 +96,12 @@ def _waiting_for(job: JobRow, now: int, nodes: list[NodeRow]) -> str | None:
 
 
 def _job_info(job: JobRow, now: int, nodes: list[NodeRow]) -> JobInfo:
-    attributes, run = attributes_of(job), job.claim.run if job.claim else job.retry
+    attributes, run = attributes_of(job.spec.as_written, job.enabled), job.claim.run if job.claim else job.retry
     upcoming = next_start(job) if job.enabled else None
-    if job.spec.start_date is not None:
-        attributes["start_date"] = to_datetime(job.spec.start_date)
+    if "start_date" in attributes:
+        attributes["start_date"] = attributes["start_date"].astimezone(UTC)
     return JobInfo(
+        job.name,
         **attributes,
         job_id=job.id,
         job_type="STORED_PROCEDURE",
@@ -192,8 +193,15 @@ async def _job_infos(session: Session, jobs: list[JobRow]) -> list[JobInfo]:
     return [_job_info(job, now, nodes) for job in jobs]
 
 
-async def get(session: Session, name: str) -> Job:
-    return Job(**attributes_of(await session.node.read(lambda tx: find_job(tx, name))))
+async def get(session: Session, name: str) -> Definition:
+    row = await session.node.read(lambda tx: find(tx, name))
+    return definition_of(row.name, row.spec.as_written if isinstance(row, JobRow) else row.spec, row.enabled)
+
+
+async def definitions(session: Session, kind: type[Definition], limit: int | None) -> list[Any]:
+    rows = await session.node.read(lambda tx: tx.list_definitions(SPECS[kind]))
+    first = 0 if limit is None else max(0, len(rows) - checks.whole("limit", limit, low=0, high=2**62))
+    return [definition_of(row.name, row.spec, row.enabled) for row in rows[first:]]
 
 
 async def get_job(session: Session, name: str) -> JobInfo:

@@ -76,11 +76,13 @@ async def wait_job(session: Session, name: str) -> tuple[int, Entry]:
     key = key_of(name)
 
     async def look(tx: Transaction) -> tuple[int, Entry] | None:
-        if not _has_ended((await tx.jobs([key])).get(key)):
+        job = (await tx.jobs([key])).get(key)
+        if not _has_ended(job):
             return None
-        if runs := await tx.history(key, True, None, 1):
-            return runs[0]
-        await verbs.check_known(tx, name)
+        number = job.id if job else await verbs.last_id(tx, name)
+        for found in await tx.history(key, True, None, 1):
+            if found[1].job == number:
+                return found
         raise StateError(f"Job {name!r} has ended, and its history holds no run. job_log says what became of it.")
 
     return await session.wait(key, _has_ended, look)

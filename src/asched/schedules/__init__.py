@@ -1,5 +1,6 @@
 """Schedules as pure functions of time. A `repeat_interval` becomes a `Timetable`."""
 
+import re
 from functools import lru_cache
 
 from asched.errors import InvalidValueError, brief
@@ -41,3 +42,11 @@ def never_fires(repeat_interval: object) -> InvalidValueError:
         f"repeat_interval={brief(repeat_interval)} can never fire: no time from its start on matches all of it. "
         "Loosen it, or move start_date."
     )
+
+
+def canonical(repeat_interval: str | int | None) -> object:
+    """What two spellings of one schedule have in common."""
+    if not isinstance(repeat_interval, str):
+        return repeat_interval
+    pieces = repeat_interval.rstrip().removesuffix(";").split("'")  # Every other one is quoted text.
+    return [piece if at % 2 else re.findall(r"\w+|\S", piece.upper()) for at, piece in enumerate(pieces)]

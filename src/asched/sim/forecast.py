@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from asched.core.rows import Entry
+from asched.core.rows import Entry, Spec
 from asched.engine.calling import call
 from asched.engine.context import current_run
 from asched.engine.settings import Settings
@@ -58,7 +58,9 @@ def forecast(
     slots: int,
     on_progress: Callable[[float], None] = lambda _: None,
 ) -> Forecast:
-    declared = {key: each.name for key, each in scheduler._registry.declarations().items()}
+    declared = {
+        key: each.name for key, each in scheduler._registry.declarations().items() if isinstance(each.spec, Spec)
+    }
     for name in [*scenario.fail, *scenario.takes]:
         if key_of(name.strip()) not in declared:
             hint = suggest(name, declared.values()) or f" It declares: {', '.join(declared.values()) or 'none'}."

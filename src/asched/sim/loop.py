@@ -10,6 +10,7 @@ from contextvars import Context
 from itertools import count
 from typing import Any, TypeVarTuple
 
+from asched.engine.calling import run_to_the_end
 from asched.instants import SECOND
 from asched.sim.stuck import stuck
 from asched.wheel import Wheel
@@ -127,7 +128,7 @@ class VirtualLoop(asyncio.SelectorEventLoop):
     def run_main(self, main: asyncio.Future[Any]) -> Any:
         """Runs until `main` is done. If it cannot get there, raises `SimulationError`."""
         self._main, self._main_moved = main, time.monotonic()
-        return self.run_until_complete(main)
+        return run_to_the_end(self, main)
 
     def _turn(self, idle: bool) -> _Events:
         self._turns += 1

@@ -7,8 +7,8 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from asched.core.rows import Entry, JobRow, JobState, Lease, NodeRow
-from asched.stores.protocol import Change, Operation, T
+from asched.core.rows import DefinitionRow, Entry, JobRow, JobState, Lease, NodeRow
+from asched.stores.protocol import Change, DefinitionChange, Operation, T, use_changes
 from asched.stores.queue import Queue
 
 
@@ -102,6 +102,8 @@ class _Tables:
         self._claims: dict[int, set[int]] = {}
         self._queue = Queue(self._by_id)
         self._history = _History()
+        self._definitions: dict[str, DefinitionRow] = {}
+        self._users: dict[str, set[str]] = {}
         self._tasks: dict[str, str] = {}
         self._nodes: dict[int, tuple[NodeRow, Lease]] = {}
 
@@ -141,6 +143,7 @@ class _Tables:
     async def save(self, changes: Sequence[Change], entries: Sequence[Entry]) -> None:
         for old, new in changes:
             self._change(old, new)
+        self._index(*use_changes(changes))
         for entry in entries:
             self._history.append(entry)
         last, count = self._history.last_id, len(entries)
@@ -168,6 +171,38 @@ class _Tables:
                 self._claims.setdefault(new.claim.node, set()).add(new.id)
             if new.due is not None:
                 self._queue.add(new)
+
+    def _index(self, removed: list[tuple[str, str]], added: list[tuple[str, str]], *, undoing: bool = False) -> None:
+        for used, user in removed:
+            self._users[used].remove(user)
+            if not self._users[used]:
+                del self._users[used]
+        for used, user in added:
+            self._users.setdefault(used, set()).add(user)
+        if (removed or added) and not undoing:
+            self._undo_by(lambda: self._index(added, removed, undoing=True))
+
+    async def definitions(self, keys: Collection[str]) -> dict[str, DefinitionRow]:
+        return {key: self._definitions[key] for key in keys if key in self._definitions}
+
+    async def list_definitions(self, kind: type | None) -> list[DefinitionRow]:
+        rows = (row for row in self._definitions.values() if kind in (None, type(row.spec)))
+        return sorted(rows, key=lambda row: row.id)
+
+    async def save_definitions(self, changes: Sequence[DefinitionChange]) -> None:
+        def put(pairs: Iterable[DefinitionChange]) -> None:
+            for old, new in pairs:
+                if new is not None:
+                    self._definitions[new.key] = new
+                elif old is not None:
+                    del self._definitions[old.key]
+
+        put(changes)
+        self._undo_by(lambda: put((new, old) for old, new in changes))
+        self._index(*use_changes(changes))
+
+    async def users_of(self, keys: Collection[str]) -> list[tuple[str, str]]:
+        return sorted([(key, user) for key in keys for user in self._users.get(key, ())]) if self._users else []
 
     async def history(
         self, key: str | None, runs_only: bool, before: int | None, limit: int

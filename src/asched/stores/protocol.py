@@ -1,14 +1,27 @@
 """What the engine asks of a store. A store holds no rules: it finds rows and writes them."""
 
-from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Collection, Coroutine, Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
-from asched.core.rows import Entry, JobRow, JobState, Lease, NodeRow
+from asched.core.rows import DefinitionRow, Entry, JobRow, JobState, Lease, NodeRow
 
 T = TypeVar("T")
 
 Change = tuple[JobRow | None, JobRow | None]
 """A job before and after. `None` on the left makes it, `None` on the right drops it."""
+DefinitionChange = tuple[DefinitionRow | None, DefinitionRow | None]
+
+
+def use_changes(
+    changes: Iterable[Change | DefinitionChange],
+) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]:
+    """The pairs for `users_of` that `changes` remove, and those that they add."""
+    removed, added = [], []
+    for old, new in changes:
+        if (old.uses if old else ()) != (new.uses if new else ()):
+            removed += [(used, old.key) for used in old.uses] if old else []
+            added += [(used, new.key) for used in new.uses] if new else []
+    return removed, added
 
 
 class Transaction(Protocol):
@@ -39,6 +52,17 @@ class Transaction(Protocol):
 
     async def save(self, changes: Sequence[Change], entries: Sequence[Entry]) -> None:
         """Writes jobs, each at most once, and appends history."""
+
+    async def definitions(self, keys: Collection[str]) -> dict[str, DefinitionRow]:
+        """Those of the definitions that exist, by key."""
+
+    async def list_definitions(self, kind: type | None) -> list[DefinitionRow]:
+        """Those with that class of spec, oldest first."""
+
+    async def save_definitions(self, changes: Sequence[DefinitionChange]) -> None: ...
+
+    async def users_of(self, keys: Collection[str]) -> list[tuple[str, str]]:
+        """Sorted pairs of one of `keys` and the key of a job or definition that has it in its `uses`."""
 
     async def history(
         self, key: str | None, runs_only: bool, before: int | None, limit: int

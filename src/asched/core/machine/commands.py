@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from asched.core import planning
+from asched.core.definitions import DEFAULTS
 from asched.core.inputs import (
     Create,
     Disable,
@@ -37,8 +38,8 @@ def _respecify(job: JobRow, spec: Spec, journal: Journal) -> JobRow:
     old, now = job.spec, journal.now
     if spec == old:
         return job
-    changed = [name for name in Spec.__struct_fields__ if getattr(old, name) != getattr(spec, name)]
-    journal.log(job, "UPDATE", ", ".join(changed))
+    changed = [name for name in DEFAULTS if getattr(old.as_written, name, 0) != getattr(spec.as_written, name, 0)]
+    journal.log(job, "UPDATE", ", ".join(changed) or "something that it depends on has changed")
     job = replace(job, spec=spec)
     if not planning.same_schedule(old, spec):
         return _replan(job, now)
@@ -73,10 +74,10 @@ def replace_definition(job: JobRow, new: Replace, journal: Journal) -> JobRow | 
     now = journal.now
     if not planning.same_schedule(job.spec, new.spec):
         job = replace(job, created=now, runs_used=0)
-    job = _respecify(job, new.spec, journal)
+    job = _respecify(replace(job, declared=new.declared), new.spec, journal)
     if not job.repeats:
         claim = job.claim and replace(job.claim, run=replace(job.claim.run, superseded=True))
-        job = replace(job, created=now, claim=claim, retry=None, failure_count=0)
+        job = replace(job, created=now, claim=claim, retry=None, failure_count=0, runs_used=0)
         return create(job, Create(new.enabled), journal)
     if not new.enabled:
         job = disable(job, Disable(), journal)
@@ -86,21 +87,17 @@ def replace_definition(job: JobRow, new: Replace, journal: Journal) -> JobRow | 
 
 
 def redeclare(job: JobRow, change: Redeclare, journal: Journal) -> JobRow | None:
-    """What differs from the last declaration wins; the rest stays as an operator may have set it."""
-    new = change.declared.applied
-    old = job.declared.applied if job.declared else replace(new, spec=job.spec, enabled=True)
-    edits = {
-        name: getattr(new.spec, name)
-        for name in Spec.__struct_fields__
-        if getattr(new.spec, name) != getattr(old.spec, name)
-    }
-    if edits.keys() & {"start_date", "start_zone"}:
-        edits |= {"start_date": new.spec.start_date, "start_zone": new.spec.start_zone}
-    job = _respecify(replace(job, declared=change.declared), replace(job.spec, **edits), journal)
-    if old.enabled and not new.enabled:
+    was_enabled, enabled = job.declared is None or job.declared.applied.enabled, change.declared.applied.enabled
+    job = _respecify(replace(job, declared=change.declared), change.spec, journal)
+    if was_enabled and not enabled:
         job = disable(job, Disable(), journal)
-    elif new.enabled and not old.enabled and not job.enabled:
+    elif enabled and not was_enabled and not job.enabled:
         job = _restart(job, journal)
+    elif enabled and job.status in ENDED and job.repeats:
+        resumed = resume(job, journal.now)
+        if planning.next_start(resumed) is not None:
+            journal.log(job, "ENABLE", "its new declaration has runs left")
+            job = resumed
     return settle(job, journal)
 
 
@@ -118,6 +115,8 @@ def enable(job: JobRow, _: Enable, journal: Journal) -> JobRow:
     if job.enabled:
         return job
     job = _restart(job, journal)
+    if job.fault is not None:
+        raise StateError(f"Job {job.name!r} cannot be enabled: {job.fault}")
     if job.next_at is None and not job.under_way:
         raise StateError(
             f"Job {job.name!r} has no occurrence left, so it cannot be enabled. "

@@ -7,11 +7,11 @@ from asched.core.machine.journal import Journal
 from asched.core.rows import JobRow, JobState
 
 
-def break_job(job: JobRow, journal: Journal) -> JobRow:
+def break_job(job: JobRow, journal: Journal, why: str | None = None) -> JobRow:
     count = job.failure_count
     reason = f"{count} failed run{'' if count == 1 else 's'} in a row (max_failures={job.spec.max_failures})"
-    journal.log(job, "BROKEN", reason)
-    return replace(job, status=JobState.BROKEN, retry=None, backoff_at=None)
+    journal.log(job, "BROKEN", why or reason)
+    return replace(job, last_error=why or job.last_error, status=JobState.BROKEN, retry=None, backoff_at=None)
 
 
 def resume(job: JobRow, now: int) -> JobRow:
@@ -27,6 +27,8 @@ def resume(job: JobRow, now: int) -> JobRow:
 def mend(job: JobRow, journal: Journal) -> JobRow:
     """A forced run of a broken job has succeeded."""
     job = resume(job, journal.now)
+    if job.fault is not None:
+        return replace(job, status=JobState.BROKEN, last_error=job.fault)
     if planning.next_start(job) is None:
         return _end(job, JobState.SUCCEEDED, journal)
     journal.log(job, "ENABLE", "mended by a successful run")
@@ -39,12 +41,16 @@ def settle(job: JobRow, journal: Journal, last_run: JobState | None = None) -> J
         return job
     if not job.enabled and last_run is None:
         return job
+    if job.fault is not None and not planning.out_of_runs(job):
+        return break_job(job, journal, job.fault) if job.enabled else job
     job = _end(job, last_run, journal)
     went_well = job.status in (JobState.SUCCEEDED, JobState.COMPLETED)
     return None if went_well and job.spec.auto_drop and job.declared is None else job
 
 
 def _end(job: JobRow, last_run: JobState | None, journal: Journal) -> JobRow:
+    if last_run is None and job.runs_used and job.failure_count:
+        last_run = JobState.FAILED  # It was waiting out its failure_backoff.
     if job.repeats or last_run is None:
         used_up = planning.out_of_runs(job)
         journal.log(job, "COMPLETED", "max_runs is reached" if used_up else "no occurrence is left")

@@ -18,4 +18,4 @@ class Journal:
         status: str | None = None,
         details: Details | None = None,
     ) -> None:
-        self.entries.append(Entry(self.now, job.name, job.key, operation, info, status, details))
+        self.entries.append(Entry(self.now, job.name, job.key, job.id, operation, info, status, details))

@@ -76,21 +76,27 @@ def offer(job: JobRow, offered: Offer, journal: Journal) -> JobRow | None:
         return break_job(job, journal)
     if job.backoff_at is not None and (job.next_at is None or now < job.next_at):
         run = Run(offered.token, job.backoff_at, job.backoff_at)
-        return _claim(replace(job, backoff_at=None), run, offered, now)
+        job = planning.drift(job, now) if planning.drifts(job) else replace(job, backoff_at=None)
+        return _claim(job, run, offered, now)
     return _start_occurrence(job, offered, journal)
 
 
 def _start_occurrence(job: JobRow, offered: Offer, journal: Journal) -> JobRow | None:
     now, limit = journal.now, job.spec.schedule_limit
-    advanced = planning.advance(job)
+    advanced = planning.advance(job, now)
     # With catch_up, only occurrences that are too late anyway are passed over together.
     horizon = now if not job.spec.catch_up else None if limit is None else now - limit - 1
-    if horizon is not None and advanced.next_at is not None and advanced.next_at <= horizon:
+    if (
+        horizon is not None
+        and advanced.next_at is not None
+        and advanced.next_at <= horizon
+        and not planning.drifts(job)
+    ):
         assert job.next_at is not None
         latest = planning.latest_occurrence(job, advanced.next_at, horizon)
-        journal.log(job, "MISSED", f"passed over what was due from {show(job.next_at)} until {show(latest)}")
+        journal.log(job, "MISSED", f"passed over the runs due from {show(job.next_at)} and before {show(latest)}")
         job = planning.aim(job, latest)
-        advanced = planning.advance(job)
+        advanced = planning.advance(job, now)
     assert job.next_at is not None
     run = Run(offered.token, job.next_at, job.next_at + job.next_jitter)
     if run.due > now:

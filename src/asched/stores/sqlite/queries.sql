@@ -90,6 +90,35 @@ SELECT job.lane, job.priority, job.due, job.id
                   ORDER BY due, id
                   LIMIT 1);
 
+-- name: definitions
+SELECT group_concat(definition.data)
+  FROM json_each(:keys) AS wanted
+ CROSS JOIN asched_definition AS definition ON definition.key = wanted.value;
+
+-- name: list_definitions
+SELECT group_concat(data) FROM asched_definition WHERE :kind IS NULL OR kind = :kind;
+
+-- name: put_definitions
+INSERT OR REPLACE INTO asched_definition (id, key, kind, data)
+VALUES :rows;
+
+-- name: delete_definitions
+DELETE FROM asched_definition WHERE id IN (SELECT value FROM json_each(:ids));
+
+-- name: users_of
+SELECT group_concat(json_array(used, user))
+  FROM json_each(:keys) AS wanted
+ CROSS JOIN asched_use ON used = wanted.value;
+
+-- name: add_uses
+INSERT INTO asched_use (used, user)
+VALUES :rows;
+
+-- name: delete_uses
+DELETE FROM asched_use
+ WHERE (used, user) IN
+       (SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]') FROM json_each(:pairs));
+
 -- name: append_history
 INSERT INTO asched_history (at, key, is_run, data)
 VALUES :rows;
@@ -134,8 +163,8 @@ SELECT count(*) FROM asched_lease WHERE node = :node;
 INSERT OR REPLACE INTO asched_node (id, data) VALUES (:node, :data);
 
 -- name: add_lease
-INSERT OR IGNORE INTO asched_lease (node, length, beats, renewed_at)
-VALUES (:node, :length, :beats, :renewed_at);
+INSERT OR IGNORE INTO asched_lease (node, name, length, beats, renewed_at)
+VALUES (:node, :name, :length, :beats, :renewed_at);
 
 -- name: delete_node
 DELETE FROM asched_node WHERE id = :node;
@@ -144,7 +173,7 @@ DELETE FROM asched_node WHERE id = :node;
 DELETE FROM asched_lease WHERE node = :node;
 
 -- name: leases
-SELECT node, length, beats, renewed_at, EXISTS (SELECT 1 FROM asched_job WHERE node = lease.node)
+SELECT node, name, length, beats, renewed_at, EXISTS (SELECT 1 FROM asched_job WHERE node = lease.node)
   FROM asched_lease AS lease
  ORDER BY node;
 

@@ -40,6 +40,20 @@ CREATE TABLE asched_head (
 
 CREATE INDEX asched_head_order ON asched_head (priority, due, job);
 
+CREATE TABLE asched_definition (
+    id   INTEGER PRIMARY KEY,
+    key  TEXT NOT NULL CONSTRAINT definition_key_is_unique UNIQUE,
+    kind TEXT NOT NULL,
+    data TEXT NOT NULL
+);
+
+-- Which jobs and definitions depend on what.
+CREATE TABLE asched_use (
+    used TEXT NOT NULL,
+    user TEXT NOT NULL,
+    PRIMARY KEY (used, user)
+) WITHOUT ROWID;
+
 CREATE TABLE asched_history (
     id     INTEGER PRIMARY KEY AUTOINCREMENT,
     at     INTEGER NOT NULL,
@@ -65,6 +79,7 @@ CREATE TABLE asched_node (
 -- Apart from asched_node, so that a renewal does not rewrite a node's declarations.
 CREATE TABLE asched_lease (
     node       INTEGER PRIMARY KEY,
+    name       TEXT NOT NULL,
     length     INTEGER NOT NULL,
     beats      INTEGER NOT NULL,
     renewed_at INTEGER

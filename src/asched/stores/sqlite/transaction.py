@@ -11,9 +11,10 @@ from operator import attrgetter, itemgetter
 from typing import Any
 
 from msgspec import json
+from msgspec.structs import asdict
 
-from asched.core.rows import Entry, JobRow, JobState, Lease, NodeRow
-from asched.stores.protocol import Change
+from asched.core.rows import DefinitionRow, Entry, JobRow, JobState, Lease, NodeRow
+from asched.stores.protocol import Change, DefinitionChange, use_changes
 
 _TEXT = files("asched.stores.sqlite").joinpath("queries.sql").read_text(encoding="utf-8")
 QUERIES: dict[str, str] = dict(re.findall(r"^-- name: (\w+)\n(.*?);$", _TEXT, re.MULTILINE | re.DOTALL))
@@ -22,6 +23,8 @@ _NO_BOUND = 2**63 - 1
 _ROWS_A_STATEMENT = 500  # At 1 MiB a row, this stays under SQLite's limit on the length of a text.
 _JOBS = json.Decoder(list[JobRow])
 _ENTRIES = json.Decoder(list[tuple[int, Entry]])
+_DEFINITIONS = json.Decoder(list[DefinitionRow])
+_PAIRS = json.Decoder(list[tuple[str, str]])
 _NODES = json.Decoder(list[NodeRow])
 _PLACES = json.Decoder(list[tuple[int, int, int]])
 _ID = attrgetter("id")
@@ -34,6 +37,10 @@ def _json(value: object) -> str:
 @cache
 def _expanded(query: str, rows: int, columns: int) -> str:
     return QUERIES[query].replace(":rows", ", ".join([f"({', '.join('?' * columns)})"] * rows))
+
+
+def _tag(kind: Any) -> str:
+    return str(kind.__struct_config__.tag)
 
 
 def _parts(rows: Sequence[object]) -> list[str]:
@@ -107,6 +114,7 @@ class SqliteTransaction:
         for part in _parts([old.id for old, new in changes if old is not None and new is None]):
             self._write("delete_jobs", ids=part)
         self._insert("put_jobs", [_columns(new) for _, new in changes if new is not None])
+        self._index(changes)
         queues = {
             (job.lane, job.spec.job_priority)
             for change in changes
@@ -117,6 +125,30 @@ class SqliteTransaction:
             self._write("delete_heads", queues=part)
             self._write("insert_heads", queues=part)
         self._insert("append_history", [(each.at, each.key, int(bool(each.details)), _json(each)) for each in entries])
+
+    def _index(self, changes: Sequence[Change | DefinitionChange]) -> None:
+        removed, added = use_changes(changes)
+        for part in _parts(removed):
+            self._write("delete_uses", pairs=part)
+        self._insert("add_uses", added)
+
+    async def definitions(self, keys: Collection[str]) -> dict[str, DefinitionRow]:
+        parts = (_DEFINITIONS.decode(self._list("definitions", keys=part)) for part in _parts(list(keys)))
+        return {row.key: row for part in parts for row in part}
+
+    async def list_definitions(self, kind: type | None) -> list[DefinitionRow]:
+        return sorted(_DEFINITIONS.decode(self._list("list_definitions", kind=kind and _tag(kind))), key=_ID)
+
+    async def save_definitions(self, changes: Sequence[DefinitionChange]) -> None:
+        for part in _parts([old.id for old, new in changes if old is not None and new is None]):
+            self._write("delete_definitions", ids=part)
+        self._insert(
+            "put_definitions", [(r.id, r.key, _tag(type(r.spec)), _json(r)) for _, r in changes if r is not None]
+        )
+        self._index(changes)
+
+    async def users_of(self, keys: Collection[str]) -> list[tuple[str, str]]:
+        return sorted(pair for part in _parts(list(keys)) for pair in _PAIRS.decode(self._list("users_of", keys=part)))
 
     async def history(
         self, key: str | None, runs_only: bool, before: int | None, limit: int
@@ -143,7 +175,7 @@ class SqliteTransaction:
 
     async def put_node(self, node: NodeRow, lease: Lease) -> None:
         self._write("put_node", node=node.id, data=_json(node))
-        self._write("add_lease", node=node.id, length=lease.length, beats=lease.beats, renewed_at=lease.renewed_at)
+        self._write("add_lease", **asdict(lease))
 
     async def remove_node(self, node: int) -> None:
         self._write("delete_node", node=node)
@@ -151,7 +183,7 @@ class SqliteTransaction:
 
     async def leases(self) -> list[Lease]:
         rows = self._connection.execute(QUERIES["leases"]).fetchall()
-        return [Lease(node, length, beats, at, bool(busy)) for node, length, beats, at, busy in rows]
+        return [Lease(node, name, length, beats, at, bool(busy)) for node, name, length, beats, at, busy in rows]
 
     async def renew(self, node: int, at: int | None) -> None:
         self._write("renew", node=node, at=at)
