@@ -4,10 +4,10 @@ import argparse
 import platform
 import sqlite3
 
-from benchmarks import drain, occurrences, simulated
+from benchmarks import chains, drain, occurrences, simulated
 from benchmarks.harness import measure, report
 
-WORKLOADS = {**drain.WORKLOADS, **simulated.WORKLOADS, **occurrences.WORKLOADS}
+WORKLOADS = {**drain.WORKLOADS, **simulated.WORKLOADS, **occurrences.WORKLOADS, **chains.WORKLOADS}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Measure asched beside its peers.")
 parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"any of: {', '.join(WORKLOADS)}")

@@ -132,3 +132,9 @@ async def test_an_expression_that_stops_looking_ahead_breaks_its_job_and_says_wh
         await s.enable("j")
     await s.set_attribute("j", repeat_interval="TRUNC(SYSDATE + 1) + 19/24", enabled=True)
     assert (await s.get_job("j")).next_run_date == T0 + 43 * HOUR
+
+
+async def test_a_name_with_its_schema_takes_over_from_the_one_without(s):
+    await s.create(HOLIDAYS, Job("j", "work", repeat_interval="FREQ=DAILY;BYHOUR=9;EXCLUDE=hr.holidays"))
+    await s.create(Schedule("hr.holidays", "FREQ=YEARLY;BYDATE=0101,0102"))
+    assert await next_days(s) == [2]

@@ -99,6 +99,7 @@ def test_what_the_text_leaves_open(text, with_start, without):
         ("trunc(sysdate + 1) + 1/7;", "2030-02-01 03:25:43"),
         ("NEXT_DAY(TRUNC(SYSDATE), ''Thursdays'') + 15/24", "2030-02-07 15:00:00"),
         ("TRUNC\uff08SYSDATE\uff0c\u2018HH\u2019\uff09\uff0b1", "2030-02-01 09:00:00"),
+        ("'TRUNC(SYSDATE + 1, ''HH'')';", "2030-02-01 09:00:00"),
         ("ADD_MONTHS(SYSDATE, 1)", "2030-02-28 09:17:43"),
         ("ADD_MONTHS(LAST_DAY(SYSDATE + 1), 1.9)", "2030-03-31 09:17:43"),
         ("ROUND(SYSDATE, 'MM')", "2030-02-01 00:00:00"),
@@ -178,6 +179,9 @@ def test_clock_change_nights(text, after, expected):
         ("0 0 * * tues", "tues", "Did you mean 'TUE'?"),
         ("*/15 0 9 * * mon-fri", "mon", "FREQ=DAILY;BYDAY=MON,TUE,WED,THU,FRI;BYHOUR=9;BYMINUTE=0;BYSECOND=0,15,30,45"),
         ("0 2 * * * backup.sh", "backup", "Leave out the command"),
+        ("0 2 * * * /usr/bin/backup.sh", "/usr", "Leave out the command"),
+        ("0 0 12 ? * 6L", "6L", "in Quartz it is Sunday"),
+        ("FREQ=DAILY,BYHOUR=2", ",", "expected ';', but"),
         ("@dayly", "@dayly", "Did you mean '@daily'?"),
         ("SYSDAT + 1", "SYSDAT", "Did you mean 'SYSDATE'?"),
         ("my_pkg.next_slot(SYSDATE)", "my_pkg", "functions of your own"),
@@ -215,6 +219,11 @@ def test_an_error_points_at_the_place(text, place, message):
 def test_refusals(text, message):
     with pytest.raises(InvalidValueError, match=message):
         runs(text)
+
+
+def test_periods_do_not_depend_on_the_day_on_which_a_job_is_made():
+    for made in ("2030-01-15", "2030-06-15"):
+        assert runs("FREQ=quarters;BYPERIOD=3", made, 1, start=False) == ["2030-08-01 00:00:00"]
 
 
 def test_a_rule_that_meets_its_filter_only_in_summer():

@@ -7,7 +7,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from asched.core.rows import Claim, Declaration, Details, Entry, JobRow, JobState, Lease, NodeRow, Run, Spec
+from asched.core.rows import (
+    Claim,
+    ClassSpec,
+    Declaration,
+    DefinitionRow,
+    Details,
+    Entry,
+    JobRow,
+    JobState,
+    Lease,
+    NodeRow,
+    Part,
+    ProgramSpec,
+    Run,
+    Spec,
+)
 from asched.engine.world import World
 
 NASTY = 'Zoë \'); -- "\\u0000" \U0001f600'
@@ -22,8 +37,8 @@ async def opened(medium, store):
 
 
 def job(number, *, due=None, lane="a", priority=3, **fields):
-    spec = Spec("task", job_priority=priority, comments=NASTY)
-    return JobRow(number, f"J{number}", f"j{number}", spec, 0, due=due, lane=lane, **fields)
+    spec = Spec("task", comments=NASTY)
+    return JobRow(number, f"J{number}", f"j{number}", spec, 0, due=due, lane=lane, priority=priority, **fields)
 
 
 def held(number, node):
@@ -39,7 +54,9 @@ async def add(store, *jobs, entries=()):
 
 
 async def due(store, now, lanes="ab", limit=100):
-    return [each.id for each in await store.write(lambda tx: tx.due_jobs(now, lanes.__contains__, limit))]
+    return [
+        each.id for each in await store.write(lambda tx: tx.due_jobs(now, lambda lane: 9999 * (lane in lanes), limit))
+    ]
 
 
 async def test_jobs_come_back_as_they_were_saved(opened):
@@ -67,7 +84,7 @@ async def test_an_operation_that_raises_leaves_nothing_behind_and_spares_its_nei
 
     async def doomed(tx):
         await tx.save([(job(1, due=5), None), (job(2, due=6), held(2, 1)), (None, job(9, due=1))], [entry(3)])
-        await tx.purge(1, None, 9)
+        await tx.purge(1, "", 9)
         await tx.put_node(node, Lease(1, "n", 1))
         await tx.add_task_names({"t": "T"})
         raise KeyError
@@ -102,7 +119,7 @@ async def test_due_jobs_are_found_in_order_whatever_came_before(opened):
             await opened.write(lambda tx, changes=changes: tx.save(changes, []))
             jobs.update(new)
             waiting = [each for each in jobs.values() if each and each.due is not None]
-            ready = sorted((j.spec.job_priority, j.due, j.id) for j in waiting if j.due <= now and j.lane in lanes)
+            ready = sorted((j.priority, j.due, j.id) for j in waiting if j.due <= now and j.lane in lanes)
             assert await due(opened, now, lanes, limit) == [number for _, _, number in ready[:limit]]
             busy = {each.lane for each in waiting if each.due <= now}
             found = await opened.read(lambda tx, now=now: tx.next_due(now))
@@ -141,11 +158,11 @@ async def test_history_is_paged_and_purged_by_time(opened):
     assert [each for _, each in everything] == entries
     assert await times(None, True, None, 2) == [2, 4]
     assert await times("j1", False, everything[3][0], 9) == [99, 1]
-    assert await opened.write(lambda tx: tx.purge(3, "j2", 9)) == 1
-    assert await opened.write(lambda tx: tx.purge(3, None, 1)) == 1
-    assert await opened.write(lambda tx: tx.purge(3, None, 9)) == 1
+    assert await opened.write(lambda tx: tx.purge_job(3, "j2", 9)) == 1
+    assert await opened.write(lambda tx: tx.purge(3, "", 1)) == 1
+    assert await opened.write(lambda tx: tx.purge(3, "", 9)) == 1
     assert await times(None, False, None, 9) == [99, 4]
-    await opened.write(lambda tx: tx.purge(99, None, 9))
+    await opened.write(lambda tx: tx.purge(99, "", 9))
     await add(opened, entries=[entry(5)])
     assert (await opened.read(lambda tx: tx.history(None, False, None, 9)))[0][0] > everything[-1][0]
 
@@ -163,3 +180,43 @@ async def test_nodes_and_their_leases(opened):
     await opened.write(lambda tx: tx.remove_node(7))
     assert await opened.read(lambda tx: tx.leases()) == []
     assert not await opened.read(lambda tx: tx.has_node(7))
+
+
+async def test_a_claim_takes_no_more_from_a_lane_than_there_is_room_for(opened):
+    await add(opened, *(job(n, due=n, lane="ab"[n > 4]) for n in range(1, 8)), job(9, due=9, priority=0), held(10, 7))
+    for _ in range(2):
+        found = await opened.write(lambda tx: tx.due_jobs(9, {"a": 2, "b": 5}.get, 4))
+        assert [each.id for each in found] == [9, 1, 5, 6]
+    assert [each.id for each in await opened.write(lambda tx: tx.due_jobs(9, lambda _: 9, 4, lowest=0))] == [9]
+    assert await opened.read(lambda tx: tx.claims_by_lane()) == {"a": 1}
+
+
+async def test_definitions_and_who_uses_them(opened):
+    first = DefinitionRow(1, NASTY, NASTY, ClassSpec(2), 0)
+    second = DefinitionRow(2, "P", "p", ProgramSpec("task"), 0, uses=(NASTY,))
+    user = replace(job(3), spec=Spec("task", uses=("p", NASTY)))
+    await opened.write(lambda tx: tx.save_definitions([(None, first), (None, second)]))
+    await add(opened, user)
+    assert await opened.read(lambda tx: tx.definitions([NASTY, "q"])) == {NASTY: first}
+    assert await opened.read(lambda tx: tx.list_definitions(ProgramSpec)) == [second]
+    assert await opened.read(lambda tx: tx.users_of([NASTY])) == [(NASTY, "j3"), (NASTY, "p")]
+    await opened.write(lambda tx: tx.save_definitions([(second, None)]))
+    await opened.write(lambda tx: tx.save([(user, None)], []))
+    assert await opened.read(lambda tx: tx.users_of([NASTY, "p"])) == []
+    assert await opened.read(lambda tx: tx.list_definitions(None)) == [first]
+
+
+async def test_parts_are_read_in_order_and_only_dated_ones_are_purged(opened):
+    parts = [Part("a", "", NASTY, 1), Part("b", "x", "2"), Part("a", "", "3", 3), Part("a", "", "4", 4)]
+    await opened.write(lambda tx: tx.add_parts(parts))
+
+    async def left(owner, after=0):
+        return [part for _, part in await opened.read(lambda tx: tx.parts(owner, after, 2))]
+
+    [(first, _)] = await opened.read(lambda tx: tx.parts("a", 0, 1))
+    assert (await left("a"), await left("a", first)) == ([parts[0], parts[2]], parts[2:])
+    await opened.write(lambda tx: tx.delete_parts("a", first))
+    assert await opened.write(lambda tx: tx.purge_parts(3, 9)) == 1
+    assert (await left("a"), await left("b")) == ([parts[3]], [parts[1]])
+    await opened.write(lambda tx: tx.delete_parts("b"))
+    assert await left("b") == []

@@ -1,9 +1,14 @@
 """A durable job scheduler for asyncio that you can fast-forward."""
 
-from asched.core.definitions import Job, Retry, Schedule
+from asched.core.attributes import Retry
+from asched.core.chains.definition import Chain, Rule, Step
+from asched.core.definitions import Job, JobClass, Program, Schedule, Window
 from asched.core.rows import JobState
+from asched.engine.chain_verbs import RunningStep
 from asched.engine.clock import Clock
-from asched.engine.context import CurrentRun, current_run
+from asched.engine.command import Command
+from asched.engine.context import CurrentRun, Event, current_run
+from asched.engine.sql import Sql
 from asched.engine.views import JobInfo, LogEntry, RunDetails, RunningJob
 from asched.errors import (
     AlreadyExistsError,
@@ -19,23 +24,33 @@ from asched.scheduler import Scheduler
 
 __all__ = [
     "AlreadyExistsError",
+    "Chain",
     "Clock",
+    "Command",
     "CurrentRun",
+    "Event",
     "InvalidValueError",
     "Job",
+    "JobClass",
     "JobError",
     "JobInfo",
     "JobState",
     "LogEntry",
     "NotFoundError",
+    "Program",
     "Retry",
+    "Rule",
     "RunDetails",
     "RunningJob",
+    "RunningStep",
     "Schedule",
     "Scheduler",
     "SchedulerError",
+    "Sql",
     "StateError",
+    "Step",
     "StoreError",
+    "Window",
     "current_run",
     "describe",
     "next_runs",

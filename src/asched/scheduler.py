@@ -2,15 +2,18 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any, Literal, NoReturn, Self, TypeVar, overload
 from zoneinfo import ZoneInfo
 
-from asched.core import checks, inputs
-from asched.core.definitions import Action, Arguments, Definition, Job, Schedule, check_attribute_names
-from asched.engine import verbs, views, waiting
+from asched.core import checks, inputs, payloads
+from asched.core.attributes import Action, Arguments, reference, references
+from asched.core.chains.definition import Chain, Rule, Step
+from asched.core.definitions import Definition, Job, JobClass, Program, Schedule, Window, check_attribute_names
+from asched.engine import chain_verbs, verbs, views, waiting
+from asched.engine.chain_verbs import RunningStep
 from asched.engine.clock import Clock
 from asched.engine.node import Node
 from asched.engine.registry import Registry, check_definitions
@@ -47,6 +50,7 @@ class Scheduler:
         drain: timedelta = timedelta(seconds=25),
         lease: timedelta = timedelta(seconds=30),
         log_history: timedelta = timedelta(days=30),
+        credentials: Mapping[str, object] | None = None,
         lifespan: Lifespan | None = None,
     ) -> None:
         self._settings = Settings(
@@ -59,6 +63,7 @@ class Scheduler:
             drain=drain,
             lease=lease,
             log_history=log_history,
+            credentials={} if credentials is None else credentials,
             lifespan=lifespan,
         )
         self._registry = Registry(self._settings.timezone)
@@ -126,6 +131,10 @@ class Scheduler:
             return fn
 
         return register
+
+    def on(self, event: str, *, name: str | None = None, **attributes: Any) -> Callable[[Function], Function]:
+        """A decorator that declares a handler: a job whose task takes each `Event` of that name."""
+        return self.job(None, name=name, event=checks.name("event", event), **attributes)
 
     def declare(self, *definitions: Definition) -> None:
         """Makes definitions part of the program: each start creates them, or applies what the code has changed."""
@@ -198,8 +207,33 @@ class Scheduler:
         return views.run_details(*await self._call(waiting.wait_job, _name(name)))
 
     async def stop_job(self, name: str) -> None:
-        """Cancels the job's run, which is recorded as STOPPED and not retried."""
+        """Cancels the job's run, which is recorded as STOPPED and not retried. `job.step` names one step."""
         await self._call(waiting.stop_job, _name(name))
+
+    async def raise_event(self, name: str, payload: object = None) -> None:
+        """Gives an event to every job and step that listens for it."""
+        await self._call(
+            verbs.raise_event, _name(name), None if payload is None else payloads.encode("payload", payload)
+        )
+
+    async def run_chain(
+        self, chain: str | Chain, start_steps: str | Sequence[str] | None = None, job_name: str | None = None
+    ) -> str:
+        """Runs a chain once, as a job whose name it returns. Given `start_steps`, it starts just those."""
+        steps = None if start_steps is None else references("start_steps", start_steps)
+        if steps is not None and not steps:
+            raise InvalidValueError("start_steps is empty, so nothing would start. Name a step, or pass None.")
+        name = None if job_name is None else checks.name("job_name", job_name)
+        return await self._call(chain_verbs.run_chain, reference("chain", chain), steps, name)
+
+    async def alter_running_chain(self, job_name: str, step: str | None, **changes: Any) -> None:
+        """Sets `pause`, `pause_before`, `skip` or `state` for this run, on one step or on all, and evaluates it."""
+        await self._call(
+            chain_verbs.alter_running_chain,
+            _name(job_name),
+            None if step is None else checks.name("step", step),
+            changes,
+        )
 
     async def generate_job_name(self, prefix: str = verbs.NAME_PREFIX) -> str:
         """`prefix` and a number that this store has not given out before."""
@@ -222,6 +256,28 @@ class Scheduler:
 
     async def schedules(self, *, limit: int | None = None) -> list[Schedule]:
         return await self._call(views.definitions, Schedule, limit)
+
+    async def programs(self, *, limit: int | None = None) -> list[Program]:
+        return await self._call(views.definitions, Program, limit)
+
+    async def job_classes(self, *, limit: int | None = None) -> list[JobClass]:
+        return await self._call(views.definitions, JobClass, limit)
+
+    async def windows(self, *, limit: int | None = None) -> list[Window]:
+        return await self._call(views.definitions, Window, limit)
+
+    async def chains(self, *, limit: int | None = None) -> list[Chain]:
+        return await self._call(views.definitions, Chain, limit)
+
+    async def chain_steps(self, chain: str | Chain) -> list[Step]:
+        return list((await self._call(views.chain, reference("chain", chain))).steps)
+
+    async def chain_rules(self, chain: str | Chain) -> list[Rule]:
+        return list((await self._call(views.chain, reference("chain", chain))).rules or ())
+
+    async def running_chains(self, job_name: str | None = None) -> list[RunningStep]:
+        """Every step of the chains that are running, started or not."""
+        return await self._call(chain_verbs.running_chains, None if job_name is None else _name(job_name))
 
     async def running_jobs(self, *, limit: int | None = None, before: int | None = None) -> list[RunningJob]:
         """The attempts in flight on all nodes."""

@@ -16,6 +16,7 @@ from asched.cli.loading import Target, describe, load_scheduler
 from asched.cli.typed import read_date, read_duration
 from asched.engine.clock import SystemClock
 from asched.instants import LAST_INSTANT, to_instant, to_micros
+from asched.names import key_of
 from asched.schedules.wording import duration_words
 from asched.sim.forecast import Forecast, Scenario, forecast
 
@@ -28,8 +29,10 @@ def simulate(
     target: Target,
     length: Annotated[str, typer.Option("--for", metavar="DURATION", help="How long, such as 30d or 12h.")],
     start: Annotated[str, typer.Option(metavar="DATE", help="When to begin, in the scheduler's time zone.")] = "now",
-    fail: Annotated[list[str] | None, typer.Option(metavar="JOB", help="A job that always fails.")] = None,
-    takes: Annotated[list[str] | None, typer.Option(metavar="JOB=DURATION", help="How long a job's runs last.")] = None,
+    fail: Annotated[list[str] | None, typer.Option(metavar="JOB", help="A job or step that always fails.")] = None,
+    takes: Annotated[
+        list[str] | None, typer.Option(metavar="JOB=DURATION", help="How long the runs of a job or step last.")
+    ] = None,
     execute: Annotated[bool, typer.Option("--execute", help="Call the tasks and the lifespan for real.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the jobs view as JSON.")] = False,
 ) -> None:
@@ -116,9 +119,12 @@ def _report(result: Forecast, zone: ZoneInfo) -> None:
     for job in result.jobs:
         marks = "".join(_MARKS[slot] for slot in result.timeline(job.name))
         table.add_row(job.name, f"{job.run_count:,}", f"{job.total_failures:,}", job.state.value, f"|{marks}|")
+        for step, tally in result.steps.get(key_of(job.name), {}).items():
+            marks = "".join(_MARKS[slot] for slot in result.timeline(f"{job.name}.{step}"))
+            table.add_row(f"  {step}", f"{tally.total():,}", f"{tally['FAILED']:,}", "", f"|{marks}|")
     console.print(table)
-    step = (result.end - result.start) / _SLOTS
-    console.print(f"\nOne mark is {duration_words(round(to_micros(step), -3))}.   {_LEGEND}")
+    mark = (result.end - result.start) / _SLOTS
+    console.print(f"\nOne mark is {duration_words(round(to_micros(mark), -3))}.   {_LEGEND}")
     for job in result.jobs:
         if job.last_error:
             console.print(f"{job.name}: {job.last_error}")

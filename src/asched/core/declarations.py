@@ -16,7 +16,8 @@ from asched.errors import InvalidValueError
 
 _VERSIONS_KEPT = 50
 _TOGETHER = [{"start_date", "start_zone"}]
-_MAY_CLASH = {"repeat_interval", "start_date", "start_zone", "end_date", "schedule_name"}
+_MAY_CLASH = {"repeat_interval", "start_date", "start_zone", "end_date", "schedule_name", "event", "jitter"}
+_MAY_CLASH |= {"job_action", "program_name", "steps", "rules", "evaluation_interval"}
 
 
 def _fingerprint(declaration: Declaration) -> str:
@@ -43,7 +44,7 @@ def merge(current: AnySpec, old: Declared | None, new: Declared) -> AnySpec:
             edited |= group & set(wanted.__struct_fields__)
     merged = replace(current, **{name: getattr(wanted, name) for name in edited})
     try:
-        definition_of(new.applied.name, merged, True)
+        definition_of(new.applied.name, merged, new.applied.enabled)
     except InvalidValueError:  # The operator's values are at odds with the new ones.
         return replace(merged, **{name: getattr(wanted, name) for name in _MAY_CLASH & set(wanted.__struct_fields__)})
     return merged

@@ -1,37 +1,15 @@
 """What users write down: frozen values that check themselves when they are made."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, MISSING, dataclass, fields
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass
 from datetime import datetime, timedelta
-from typing import Any
 from zoneinfo import ZoneInfo
 
-from asched.core import checks
+from asched.core.attributes import Action, Arguments, Checked, Retry, defaults_of
+from asched.core.chains.definition import Chain
 from asched.errors import InvalidValueError, brief, suggest
 from asched.instants import to_instant
 from asched.schedules import is_expression
-from asched.schedules.zones import zone_name
-
-Action = str | Callable[..., Any]
-Arguments = Sequence[Any] | Mapping[str, Any]
-
-
-@dataclass(frozen=True, slots=True)
-class Retry:
-    """Try a failed run again up to `times` times: after `delay`, then `factor` times as long each time."""
-
-    times: int
-    delay: timedelta
-    factor: float = 2
-    max_delay: timedelta | None = None
-
-    def __post_init__(self) -> None:
-        checks.whole("times", self.times, low=0)
-        checks.duration("delay", self.delay)
-        if not isinstance(self.factor, int | float) or not 1 <= self.factor <= 1000:
-            raise InvalidValueError(f"factor={brief(self.factor)} is not allowed. Pass one from 1 to 1,000.")
-        if self.max_delay is not None:
-            checks.duration("max_delay", self.max_delay)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +19,7 @@ class JobFields:
     name: str
     job_action: Action | None = None
     _: KW_ONLY
+    program_name: str | None = None
     arguments: Arguments = ()
     repeat_interval: str | timedelta | None = None
     start_date: datetime | None = None
@@ -60,26 +39,32 @@ class JobFields:
     timeout: timedelta | None = None
     max_run_duration: timedelta | None = None
     job_priority: int = 3
+    job_class: str | None = None
+    blackout: str | None = None
+    stop_on_window_close: bool = False
+    event: str | None = None
+    credential_name: str | None = None
     comments: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
-class Job(JobFields):
+class Job(JobFields, Checked):
     """A task to run, when to run it, and what to do when it fails. `None` means an attribute's default."""
 
-    def __post_init__(self) -> None:
-        check_fields(self)
-
     def _check(self) -> None:
-        if self.job_action is None:
-            raise InvalidValueError("job_action is missing. Pass a task or its name.")
+        if self.program_name is not None:
+            _exclude(self, "program_name", "job_action")
+        elif self.job_action is None:
+            raise InvalidValueError("job_action is missing. Pass a task, a chain or their name, or a program_name.")
+        if self.event is not None:
+            _exclude(self, "event", "repeat_interval", "schedule_name", "jitter")
         _check_dates(self.start_date, self.end_date)
         if self.schedule_name is not None:
             _exclude(self, "schedule_name", "repeat_interval", "start_date", "end_date")
 
 
 @dataclass(frozen=True, slots=True)
-class Schedule:
+class Schedule(Checked):
     """A schedule under a name: for jobs' `schedule_name`, and for calendar text to mention."""
 
     name: str
@@ -90,38 +75,53 @@ class Schedule:
     timezone: str | ZoneInfo | None = None
     comments: str | None = None
 
-    def __post_init__(self) -> None:
-        check_fields(self)
-
     def _check(self) -> None:
         _check_dates(self.start_date, self.end_date)
         _check_fixed(self.repeat_interval)
 
 
-Definition = Job | Schedule
+@dataclass(frozen=True, slots=True)
+class Program(Checked):
+    """A task with default arguments, for jobs and steps to share."""
+
+    name: str
+    program_action: Action
+    _: KW_ONLY
+    arguments: Arguments = ()
+    enabled: bool = True
+    comments: str | None = None
 
 
-_DEFAULTS: dict[type, dict[str, Any]] = {}
+@dataclass(frozen=True, slots=True)
+class JobClass(Checked):
+    """Jobs that share a limit over all nodes, a length of history or a blackout."""
+
+    name: str
+    _: KW_ONLY
+    max_concurrency: int | None = None
+    log_history: timedelta | None = None
+    blackout: str | None = None
+    comments: str | None = None
 
 
-def defaults_of(kind: type) -> dict[str, Any]:
-    """A kind of definition's attributes with their defaults; `MISSING` for those that must be given."""
-    if kind not in _DEFAULTS:
-        _DEFAULTS[kind] = {field.name: field.default for field in fields(kind) if field.name != "name"}
-    return _DEFAULTS[kind]
+@dataclass(frozen=True, slots=True)
+class Window(Checked):
+    """Opens on a schedule and stays open for `duration`: a time for jobs to run in, or a blackout."""
+
+    name: str
+    repeat_interval: str | timedelta
+    duration: timedelta
+    _: KW_ONLY
+    start_date: datetime | None = None
+    timezone: str | ZoneInfo | None = None
+    enabled: bool = True
+    comments: str | None = None
+
+    def _check(self) -> None:
+        _check_fixed(self.repeat_interval)
 
 
-def check_fields(definition: Any) -> None:
-    """Puts each attribute into its normal form, then has the definition check them together."""
-    object.__setattr__(definition, "name", checks.name("name", definition.name))
-    try:
-        for attribute, default in defaults_of(type(definition)).items():
-            if (value := getattr(definition, attribute)) is not default:
-                checked = default if value is None and default is not MISSING else _CHECKS[attribute](attribute, value)
-                object.__setattr__(definition, attribute, checked)
-        definition._check()
-    except InvalidValueError as error:
-        raise InvalidValueError(f"{type(definition).__name__} {definition.name!r}: {error}") from None
+Definition = Job | Schedule | Program | Chain | JobClass | Window
 
 
 def check_attribute_names(names: Iterable[str], given: str | None = None, kind: type = Job) -> None:
@@ -155,49 +155,4 @@ def _exclude(definition: object, attribute: str, *others: str) -> None:
         raise InvalidValueError(f"{attribute} and {given[0]} exclude each other. Set one of them to None.")
 
 
-def _action(what: str, value: Any) -> Any:
-    return value if callable(value) else checks.name(what, value)
-
-
-def _arguments(what: str, value: object) -> Arguments:
-    if isinstance(value, list | tuple):
-        return list(value) or ()
-    if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
-        return dict(value) or ()
-    raise InvalidValueError(
-        f"{what}={brief(value)} is neither a list (positional arguments) nor a dict with names as keys. "
-        "Put a single argument in a list."
-    )
-
-
-def _restart(what: str, value: object) -> bool | Retry:
-    if not isinstance(value, bool | Retry):
-        raise InvalidValueError(f"{what}={brief(value)} is not allowed. Pass True, False or Retry(times, delay).")
-    return value
-
-
 DEFAULTS = defaults_of(Job)
-
-_CHECKS: dict[str, Callable[[str, Any], object]] = {
-    "job_action": _action,
-    "arguments": _arguments,
-    "repeat_interval": checks.schedule,
-    "start_date": checks.moment,
-    "end_date": checks.moment,
-    "schedule_name": checks.name,
-    "timezone": lambda _, value: zone_name(value),
-    "enabled": checks.flag,
-    "auto_drop": checks.flag,
-    "max_failures": checks.whole,
-    "max_runs": checks.whole,
-    "restart_on_failure": _restart,
-    "failure_backoff": checks.period,
-    "restart_on_recovery": checks.flag,
-    "schedule_limit": checks.period,
-    "catch_up": checks.flag,
-    "jitter": checks.duration,
-    "timeout": checks.period,
-    "max_run_duration": checks.period,
-    "job_priority": lambda what, value: checks.whole(what, value, high=5),
-    "comments": checks.text,
-}

@@ -4,7 +4,7 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
-from asched.core.rows import Declared, Spec
+from asched.core.rows import Declared, EventRow, Progress, Spec
 
 
 class Input(Struct, frozen=True, gc=False):
@@ -73,6 +73,21 @@ class Offer(Input, frozen=True):
     token: str
     node: int
     node_name: str
+    events_since: int = 0  # Older events have expired.
+
+
+class Deliver(Input, frozen=True):
+    """An event for a listener, if any, and whether more wait behind those in its row."""
+
+    event: EventRow | None
+    more: bool = False
+
+
+class Proceed(Input, frozen=True):
+    """A chain's run has moved on."""
+
+    progress: Progress
+    skipped: tuple[str, ...] = ()
 
 
 class Overrun(Input, frozen=True):
@@ -100,3 +115,5 @@ class Finish(Input, frozen=True):
     summary: str | None = None
     error: str | None = None
     error_code: int = 0
+    output: str | None = None
+    final: bool = False  # Trying again would not help.

@@ -1,9 +1,10 @@
-"""Lanes group the waiting jobs that the same nodes can run.
+"""Lanes group the waiting jobs that the same nodes can run, under the same limit.
 
-A store keeps a queue for each lane, so a node never reads past jobs that are not for it.
+A store keeps a queue for each lane, so a node never reads past jobs that it cannot start.
 """
 
 from functools import lru_cache
+from typing import NamedTuple
 
 from asched.core.rows import JobRow, NodeRow
 from asched.names import key_of
@@ -11,23 +12,38 @@ from asched.names import key_of
 MAX_DEATHS = 3
 
 
-@lru_cache(maxsize=16_384)
-def _lane(action: str, declared_key: str, suspect: bool) -> str:
+class Lane(NamedTuple):
+    task: str  # Empty for what runs no code, and so needs no slot.
+    declared: str
+    job_class: str
+    suspect: str  # Set if one more death fails these runs. A node takes them one at a time, to tell which is guilty.
+
+
+@lru_cache(maxsize=65_536)
+def _lane(action: str, declared: str, job_class: str | None, suspect: bool) -> str:
     # Names have no control characters, so a line break parts them safely.
-    return f"{key_of(action)}\n{declared_key}\n{'suspect' if suspect else ''}"
+    return "\n".join(Lane(key_of(action), declared, key_of(job_class or ""), "suspect" * suspect))
+
+
+@lru_cache(maxsize=65_536)
+def read_lane(lane: str) -> Lane:
+    return Lane(*lane.split("\n"))
+
+
+def runs_code(job: JobRow) -> bool:
+    if job.claim is not None:
+        return job.claim.node != 0
+    return not job.spec.is_chain and (job.step is None or job.spec.event is None)
 
 
 def lane_of(job: JobRow) -> str:
+    declared = job.key if job.declared else job.step.root_key if job.step and job.step.root_declared else ""
+    if not runs_code(job):
+        return _lane("", declared, None, False)
     run = job.request or job.retry
-    suspect = run is not None and run.deaths >= MAX_DEATHS - 1
-    return _lane(job.spec.job_action, job.key if job.declared else "", suspect)
+    return _lane(job.spec.job_action, declared, job.spec.job_class, run is not None and run.deaths >= MAX_DEATHS - 1)
 
 
-def is_suspect(lane: str) -> bool:
-    """Whether one more death fails these runs. A node takes them one at a time, to tell which is guilty."""
-    return not lane.endswith("\n")
-
-
-def serves(node: NodeRow, lane: str) -> bool:
-    task, declared_key, _ = lane.split("\n")
-    return node.executes and task in node.tasks and (not declared_key or declared_key in node.declares)
+def serves(node: NodeRow, lane: Lane) -> bool:
+    knows_task = not lane.task or lane.task in node.tasks
+    return node.executes and knows_task and (not lane.declared or lane.declared in node.declares)

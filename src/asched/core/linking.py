@@ -4,34 +4,71 @@ A job's row holds a copy of all that it takes from others, so the state machine 
 When one of them changes, the jobs that use it are linked again.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from asched.core.rows import AnySpec, DefinitionRow, DefinitionSpec, ScheduleSpec, Spec
-from asched.core.specs import KINDS, kind_name
-from asched.errors import InvalidValueError, NotFoundError, suggest
+from asched.core import payloads
+from asched.core.rows import (
+    AnySpec,
+    ChainSpec,
+    ClassSpec,
+    DefinitionRow,
+    DefinitionSpec,
+    Opening,
+    ProgramSpec,
+    ScheduleSpec,
+    Spec,
+    StepSpec,
+    WindowSpec,
+)
+from asched.core.specs import KINDS, definition_of, kind_name
+from asched.errors import AlreadyExistsError, InvalidValueError, NotFoundError, StateError, suggest
 from asched.names import key_of
 from asched.schedules import mentions, never_fires, timetable
 from asched.schedules.calendar_text import Rule
 from asched.schedules.languages import parse
 from asched.schedules.named import Named, keys_for, unknown
+from asched.schedules.scanner import MAX_DEPTH
 
 Kind = TypeVar("Kind", bound=DefinitionSpec)
+CheckCall = Callable[[str, str, bool], None]
+"""Refuses arguments that a task cannot take, with or without an event. It passes what it does not know."""
+
+_REFERENCES = ("schedule_name", "program_name", "job_class", "blackout")
+
+
+class _Call(NamedTuple):
+    action: str
+    arguments: str
+    is_chain: bool = False
+    refusal: str | None = None
 
 
 def named_in(spec: AnySpec) -> list[list[str]]:
     """For each definition that `spec` names, the keys under which it may be."""
     wanted = [keys_for(reference.name) for reference in mentions(getattr(spec, "repeat_interval", None))]
-    if isinstance(spec, Spec) and spec.schedule_name is not None:
-        wanted.append([key_of(spec.schedule_name)])
-    return wanted
+    return wanted + [[key_of(name)] for attribute in _REFERENCES if (name := getattr(spec, attribute, None))]
 
 
 def actions_in(spec: AnySpec) -> list[str]:
-    return [spec.job_action] if isinstance(spec, Spec) else []
+    """The keys of what it runs: tasks, programs or chains."""
+    if isinstance(spec, ChainSpec):
+        return [key_of(action) for action in dict.fromkeys(step.action for step in spec.steps) if action]
+    action = spec.program_action if isinstance(spec, ProgramSpec) else getattr(spec, "job_action", "")
+    return [key_of(action)] if action else []
+
+
+def _overriding(defaults: str, given: str) -> str:
+    """Keywords override by name and lists by position. One form replaces the other."""
+    if "[]" in (defaults, given):
+        return defaults if given == "[]" else given
+    old, new = payloads.decode(defaults), payloads.decode(given)
+    if type(old) is not type(new):
+        return given
+    return payloads.encode("arguments", old | new if isinstance(old, dict) else new + old[len(new) :])
 
 
 @contextmanager
@@ -45,20 +82,23 @@ def about(name: str, spec: AnySpec) -> Iterator[None]:
 class Library:
     """Definitions and task names, by key: all that are named, and every one if any is missing."""
 
-    def __init__(self, definitions: Mapping[str, DefinitionRow], tasks: Mapping[str, str]) -> None:
-        self._definitions, self._tasks = definitions, tasks
+    def __init__(
+        self, definitions: Mapping[str, DefinitionRow], tasks: Mapping[str, str], check_call: CheckCall
+    ) -> None:
+        self._definitions, self._tasks, self._check_call = definitions, tasks, check_call
 
     def uses(self, spec: AnySpec) -> tuple[str, ...]:
-        """The keys of the definitions that `spec` itself names."""
-        found = (next((key for key in keys if key in self._definitions), None) for keys in named_in(spec))
-        return tuple(dict.fromkeys(key for key in found if key is not None))
+        """The keys of the definitions that `spec` itself names, and of those that would take their place."""
+        found = [keys[:1] if keys[0] in self._definitions else keys for keys in named_in(spec)]
+        runs = [key for key in actions_in(spec) if key not in self._tasks and key in self._definitions]
+        return tuple(dict.fromkeys(key for keys in (*found, runs) for key in keys))
 
     def _all_uses(self, spec: AnySpec) -> tuple[str, ...]:
         keys, queue = dict[str, None](), [spec]
         for each in queue:
             new = [key for key in self.uses(each) if key not in keys]
             keys |= dict.fromkeys(new)
-            queue += [self._definitions[key].spec for key in new]
+            queue += [self._definitions[key].spec for key in new if key in self._definitions]
         return tuple(keys)
 
     def _names(self, *kinds: type) -> list[str]:
@@ -74,12 +114,33 @@ class Library:
             raise InvalidValueError(f"{row.name!r} is a {kind_name(row.spec)}. Name a {wanted} here.")
         return row, row.spec
 
-    def _task(self, name: str) -> None:
+    def _task(self, name: str, *others: type) -> None:
         if key_of(name) not in self._tasks:
+            nor = ", and no program or chain has that name" if others else ""
+            hint = suggest(name, [*self._tasks.values(), *self._names(*others)])
             raise NotFoundError(
-                f"no node has registered a task named {name!r}.{suggest(name, self._tasks.values())} "
-                "Register it with @scheduler.task."
+                f"no node has registered a task named {name!r}{nor}.{hint} Register it with @scheduler.task."
             )
+
+    def _call(self, action: str, arguments: str) -> _Call:
+        """What running `action` comes down to."""
+        row = None if key_of(action) in self._tasks else self._definitions.get(key_of(action))
+        if row is not None and isinstance(row.spec, ProgramSpec):
+            refusal = None if row.enabled else f"the program {row.name!r} is disabled. Enable it."
+            return _Call(row.spec.program_action, _overriding(row.spec.arguments, arguments), refusal=refusal)
+        if row is not None and isinstance(row.spec, ChainSpec):
+            if arguments != "[]":
+                raise InvalidValueError(f"the chain {row.name!r} takes no arguments. Give them to its steps.")
+            return _Call(row.name, arguments, is_chain=True)
+        self._task(action, ProgramSpec, ChainSpec)
+        return _Call(action, arguments)
+
+    def _opening(self, row: DefinitionRow, spec: WindowSpec) -> Opening:
+        start = row.created if spec.start_date is None else spec.start_date
+        zone, named = spec.timezone or spec.start_zone or spec.default_zone, self._mentioned(spec.repeat_interval)
+        return Opening(
+            row.name, spec.repeat_interval, start, spec.start_date is not None, zone, spec.duration * row.enabled, named
+        )
 
     def _mentioned(self, repeat_interval: str | int | None) -> tuple[Named, ...]:
         """The schedules that the text mentions, directly or not."""
@@ -99,28 +160,106 @@ class Library:
         return tuple(found.values())
 
     def link(self, name: str, written: Spec) -> Spec:
+        if not named_in(written) and key_of(written.job_action) in self._tasks and not written.stop_on_window_close:
+            return written
         with about(name, written):
-            self._task(written.job_action)
-            taken: dict[str, Any] = {"repeat_interval": written.repeat_interval}
-            if written.schedule_name is not None:
-                _, schedule = self._find(written.schedule_name, ScheduleSpec)
-                taken |= {each: getattr(schedule, each) for each in ("repeat_interval", "start_date", "end_date")}
-                taken["start_zone"] = schedule.timezone or schedule.start_zone
-            taken["named"] = self._mentioned(taken["repeat_interval"])
-        uses = self._all_uses(written)
-        return replace(written, written=written, uses=uses, **taken) if uses else written
+            if written.program_name is not None:
+                self._find(written.program_name, ProgramSpec)
+            call = self._call(written.program_name or written.job_action, written.arguments)
+            if call.action != written.job_action and not call.is_chain:
+                self._check_call(call.action, call.arguments, written.event is not None)
+            taken = self._timing(written)
+            blackouts = [written.blackout]
+            if written.job_class is not None:
+                blackouts.append(self._find(written.job_class, ClassSpec)[1].blackout)
+            return replace(
+                written,
+                written=written,
+                uses=self._all_uses(written),
+                job_action=call.action,
+                arguments=call.arguments,
+                is_chain=call.is_chain,
+                refusal=call.refusal,
+                blackouts=tuple(self._opening(*self._find(each, WindowSpec)) for each in blackouts if each),
+                **taken,
+            )
+
+    def _timing(self, written: Spec) -> dict[str, Any]:
+        taken: dict[str, Any] = {"repeat_interval": written.repeat_interval}
+        if written.schedule_name is not None:
+            row, _ = self._find(written.schedule_name, ScheduleSpec, WindowSpec)  # type: ignore[type-var, unused-ignore]
+            taken = {each: getattr(row.spec, each, None) for each in ("repeat_interval", "start_date", "end_date")}
+            if isinstance(row.spec, WindowSpec):
+                taken["window"] = window = self._opening(row, row.spec)
+                taken["timezone"] = window.zone
+            elif isinstance(row.spec, ScheduleSpec):
+                taken["start_zone"] = row.spec.timezone or row.spec.start_zone
+        if written.stop_on_window_close and "window" not in taken:
+            raise InvalidValueError("stop_on_window_close needs a Window as schedule_name. Set that, or leave it out.")
+        return taken | {"named": self._mentioned(taken["repeat_interval"])}
+
+    def chains(self, name: str, *, to_run: bool) -> dict[str, ChainSpec]:
+        """A chain and those nested in it, by key, with what each step comes down to."""
+        found, depths = dict[str, ChainSpec](), dict[str, int]()
+
+        def visit(row: DefinitionRow, spec: ChainSpec, path: list[str]) -> int:
+            if row.name in path:
+                raise InvalidValueError(f"it contains itself, in a cycle: {' -> '.join([*path, row.name])}. Break it.")
+            if to_run and not row.enabled:
+                raise StateError(f"The chain {row.name!r} is disabled. Enable it.")
+            if row.key not in depths and len(path) < MAX_DEPTH:
+                steps = [self._step(step, check=not to_run) for step in spec.steps]
+                inner = dict.fromkeys(step.action for step in steps if step.is_chain)
+                below = [visit(*self._find(each, ChainSpec), [*path, row.name]) for each in inner]
+                found[row.key], depths[row.key] = (
+                    replace(spec, steps=tuple(steps), comments=None),
+                    1 + max(below, default=0),
+                )
+            if len(path) + depths.get(row.key, MAX_DEPTH) > MAX_DEPTH:
+                raise InvalidValueError(f"its chains are nested past the limit of {MAX_DEPTH} levels. Merge some.")
+            return depths[row.key]
+
+        visit(*self._find(name, ChainSpec), [])
+        return found
+
+    def _step(self, step: StepSpec, *, check: bool) -> StepSpec:
+        if step.event is not None:
+            return step
+        try:
+            call = self._call(step.action, step.arguments)
+            if check and not call.is_chain:
+                self._check_call(call.action, call.arguments, False)
+        except (InvalidValueError, NotFoundError) as error:
+            raise type(error)(f"step {step.name!r}: {error}") from None
+        return replace(step, **call._asdict())
 
     def check(self, row: DefinitionRow) -> None:
         """Refuses a definition that names what is not there, or cannot work."""
         spec = row.spec
+        if isinstance(spec, ProgramSpec | ChainSpec) and row.key in self._tasks:
+            raise name_clash(row)
+        if isinstance(spec, ChainSpec) and row.enabled:
+            definition_of(row.name, spec, True)
         with about(row.name, spec):
-            start = row.created if spec.start_date is None else spec.start_date
-            zone = spec.timezone or spec.start_zone or spec.default_zone
-            named = self._mentioned(spec.repeat_interval)
-            # One with no start of its own may be a list of dates that have passed, such as last year's holidays.
-            starts = [start] if spec.start_date is not None else [start, 0]
-            if all(
-                timetable(spec.repeat_interval, at, spec.start_date is not None, zone, named).after(at - 1) is None
-                for at in starts
-            ):
-                raise never_fires(spec.repeat_interval)
+            if isinstance(spec, ProgramSpec):
+                self._task(spec.program_action)
+            elif isinstance(spec, ChainSpec) and row.enabled:
+                self.chains(row.name, to_run=False)
+            elif isinstance(spec, ClassSpec) and spec.blackout is not None:
+                self._find(spec.blackout, WindowSpec)
+            elif isinstance(spec, ScheduleSpec | WindowSpec):
+                zone, named = (
+                    spec.timezone or spec.start_zone or spec.default_zone,
+                    self._mentioned(spec.repeat_interval),
+                )
+                # One with no start of its own may be a list of dates that have passed, such as last year's holidays.
+                starts = [row.created, 0] if spec.start_date is None else [spec.start_date]
+                tables = ((at, timetable(spec.repeat_interval, at, len(starts) == 1, zone, named)) for at in starts)
+                if all(table.after(at - 1) is None for at, table in tables):
+                    raise never_fires(spec.repeat_interval)
+
+
+def name_clash(row: DefinitionRow) -> AlreadyExistsError:
+    return AlreadyExistsError(
+        f"A task and a {kind_name(row.spec)} are both named {row.name!r}, so a job could mean either. Rename one."
+    )

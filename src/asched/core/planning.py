@@ -12,12 +12,15 @@ from asched.schedules import canonical, is_expression, never_fires, timetable
 from asched.schedules.timetable import Timetable
 
 ORACLE_LADDER = Ladder(times=6, delay=SECOND, factor=10)
+NEVER = LAST_INSTANT + 1
 START_GRACE = MINUTE  # A start_date this recent counts as now.
 WRONG_CLOCK = DAY  # A clock that is set back by more than this was wrong before.
 
 
 def _start(job: JobRow) -> int:
-    return job.created if job.spec.start_date is None else job.spec.start_date
+    if job.spec.start_date is not None:
+        return job.spec.start_date
+    return job.created if job.spec.window is None else job.spec.window.start
 
 
 def _timetable(job: JobRow) -> Timetable:
@@ -48,13 +51,19 @@ def same_schedule(old: Spec, new: Spec) -> bool:
     def essence(spec: Spec) -> object:
         text = spec.repeat_interval
         named = [(canonical(each.repeat_interval), each.start_date, each.end_date, each.zone) for each in spec.named]
-        return canonical(text), spec.start_date, spec.zone if isinstance(text, str) else None, named
+        return (
+            canonical(text),
+            spec.start_date,
+            spec.window and spec.window.start,
+            spec.zone if isinstance(text, str) else None,
+            named,
+        )
 
     return essence(old) == essence(new)
 
 
 def occurrence_after(job: JobRow, instant: int) -> int | None:
-    at = _timetable(job).after(instant) if job.repeats else None
+    at = None if job.spec.repeat_interval is None else _timetable(job).after(instant)
     return at if at is not None and allows(job.spec, at) else None
 
 
@@ -66,6 +75,8 @@ def latest_occurrence(job: JobRow, known: int, until: int) -> int:
 def _jitter(job: JobRow, at: int) -> int:
     span = job.spec.jitter
     assert span
+    if job.spec.window is not None:
+        span = min(span, job.spec.window.duration or span)
     with suppress(InvalidValueError):
         if (following := occurrence_after(job, at)) is not None:
             span = min(span, following - at)  # So that jitter never costs an occurrence.
@@ -99,6 +110,9 @@ def plan_once(job: JobRow, not_before: int | None = None) -> JobRow:
 
 def plan_repeats(job: JobRow, now: int) -> JobRow:
     """Aims a repeating job at its first occurrence from now on that has not run."""
+    if job.listens:  # All that it has ahead is the end of its listening.
+        end = LAST_INSTANT if job.spec.end_date is None else job.spec.end_date
+        return aim(job, end if end >= now or job.inbox else None)
     start = _start(job) if drifts(job) else job.spec.start_date
     floor = start if start is not None and now - START_GRACE < start < now else now
     if drifts(job):
@@ -175,13 +189,20 @@ def next_start(job: JobRow) -> int | None:
         return job.retry.due if limit is None else min(job.retry.due, limit)
     if out_of_runs(job):
         return None
+    if job.listens and job.next_at is not None:
+        return max(job.inbox[0].at, job.backoff_at or 0) if job.inbox else job.next_at + 1
     if job.backoff_at is not None:
         return job.backoff_at
     return None if job.next_at is None else job.next_at + job.next_jitter
 
 
+def next_run_date(job: JobRow) -> int | None:
+    waits_for_event = job.listens and not job.inbox and job.retry is None
+    return next_start(job) if job.enabled and not waits_for_event else None
+
+
 def clock_mark(job: JobRow) -> int | None:
-    if not job.repeats:
+    if job.spec.repeat_interval is None:
         return None
     if job.done_through is not None and job.last_start is not None:
         # A run that was moved ahead of its occurrence leaves `done_through` in the future.

@@ -8,6 +8,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from asched.names import key_of
 from asched.schedules.named import Named
 
 
@@ -28,6 +29,11 @@ class JobState(StrEnum):
 ENDED = frozenset({JobState.SUCCEEDED, JobState.FAILED, JobState.STOPPED, JobState.COMPLETED})
 
 
+def event_key(name: str) -> str:
+    """What a listener has in its `uses`. No name begins with a line break."""
+    return f"\n{key_of(name)}"
+
+
 class Row(Struct, frozen=True, omit_defaults=True, gc=False):
     """Rows hold no cycles, so the garbage collector need not visit a million of them."""
 
@@ -39,10 +45,22 @@ class Ladder(Row, frozen=True):
     max_delay: int | None = None
 
 
+class Opening(Row, frozen=True):
+    """A window, as a job holds it. One that is disabled has no duration."""
+
+    name: str
+    repeat_interval: str | int
+    start: int
+    start_given: bool
+    zone: str
+    duration: int
+    named: tuple[Named, ...] = ()
+
+
 class Spec(Row, frozen=True, tag="job"):
     """A job's attributes. In a job's row, what it takes from other definitions is filled in."""
 
-    job_action: str
+    job_action: str = ""
     arguments: str = "[]"
     repeat_interval: str | int | None = None
     start_date: int | None = None
@@ -65,11 +83,21 @@ class Spec(Row, frozen=True, tag="job"):
     # The zone of the scheduler that made the job, so that all nodes compute the same times.
     default_zone: str = "UTC"
     schedule_name: str | None = None
+    program_name: str | None = None
+    job_class: str | None = None
+    blackout: str | None = None
+    stop_on_window_close: bool = False
+    event: str | None = None
+    credential_name: str | None = None
 
     # Set by linking.
     written: "Spec | None" = None
     uses: tuple[str, ...] = ()  # The keys of all definitions that it depends on, directly or not.
     named: tuple[Named, ...] = ()
+    is_chain: bool = False
+    refusal: str | None = None  # Why every run fails without being tried.
+    window: Opening | None = None
+    blackouts: tuple[Opening, ...] = ()
 
     @property
     def zone(self) -> str:
@@ -90,7 +118,61 @@ class ScheduleSpec(Row, frozen=True, tag="schedule"):
     default_zone: str = "UTC"
 
 
-DefinitionSpec = ScheduleSpec
+class WindowSpec(Row, frozen=True, tag="window"):
+    repeat_interval: str | int
+    duration: int
+    start_date: int | None = None
+    timezone: str | None = None
+    comments: str | None = None
+    start_zone: str | None = None
+    default_zone: str = "UTC"
+
+
+class ProgramSpec(Row, frozen=True, tag="program"):
+    program_action: str
+    arguments: str = "[]"
+    comments: str | None = None
+
+
+class ClassSpec(Row, frozen=True, tag="class"):
+    max_concurrency: int | None = None
+    log_history: int | None = None
+    blackout: str | None = None
+    comments: str | None = None
+
+
+class StepSpec(Row, frozen=True):
+    name: str
+    action: str = ""
+    after: tuple[str, ...] = ()
+    event: str | None = None
+    arguments: str = "[]"
+    pause: bool = False
+    pause_before: bool = False
+    skip: bool = False
+    timeout: int | None = None
+    restart_on_failure: bool | Ladder = False
+
+    # Set in the copy that a run keeps.
+    is_chain: bool = False
+    refusal: str | None = None
+
+
+class RuleSpec(Row, frozen=True):
+    condition: str
+    action: str
+    name: str | None = None
+    comments: str | None = None
+
+
+class ChainSpec(Row, frozen=True, tag="chain"):
+    steps: tuple[StepSpec, ...]
+    rules: tuple[RuleSpec, ...] | None = None
+    evaluation_interval: int | None = None
+    comments: str | None = None
+
+
+DefinitionSpec = ScheduleSpec | WindowSpec | ProgramSpec | ClassSpec | ChainSpec
 AnySpec = Spec | DefinitionSpec
 
 
@@ -122,6 +204,58 @@ class DefinitionRow(Row, frozen=True):
     uses: tuple[str, ...] = ()  # The keys of those that it names.
 
 
+class EventRow(Row, frozen=True):
+    name: str
+    at: int
+    job_name: str | None = None
+    payload: str | None = None
+
+
+class Part(Row, frozen=True):
+    """Data that is too large or too plentiful for a job's row: a chain's copy, a result, a waiting event."""
+
+    owner: str
+    name: str
+    data: str
+    at: int | None = None  # If set, it is purged with the history of that time.
+
+
+class Outcome(Row, frozen=True):
+    status: JobState
+    code: int = 0
+    reason: str | None = None
+
+
+class Progress(Row, frozen=True):
+    """One run of a chain. Steps go by their place in it."""
+
+    owner: str  # Of the parts that the outermost run keeps.
+    digest: str  # Of its copy of the chain.
+    chain: str
+    states: str
+    codes: dict[int, int] = {}
+    times: dict[int, tuple[int, int]] = {}
+    flags: dict[int, dict[str, bool]] = {}
+    start_steps: tuple[int, ...] = ()
+    cause: str | None = None
+    outcome: Outcome | None = None
+    stalled: bool = False
+    evaluate_at: int | None = None
+
+
+class StepOf(Row, frozen=True):
+    """Makes a job's row that of a step. It has its outermost job's name, and exists while it is under way."""
+
+    parent: str
+    index: int
+    path: str
+    root_key: str
+    root_id: int
+    root_declared: bool
+    owner: str
+    digest: str
+
+
 class Run(Row, frozen=True):
     """One run, at the attempt that is under way or comes next."""
 
@@ -135,10 +269,14 @@ class Run(Row, frozen=True):
     deaths: int = 0
     recovering: bool = False
     superseded: bool = False  # Its one-off job was replaced, so it has no say in that job's future.
+    event: EventRow | None = None
 
 
 class Claim(Row, frozen=True):
-    """An attempt in flight. Only a result that carries its token is accepted."""
+    """An attempt in flight. Only a result that carries its token is accepted.
+
+    A chain, or a step that waits for an event, runs no code: it is held by the store, as node 0.
+    """
 
     run: Run
     token: str
@@ -146,6 +284,10 @@ class Claim(Row, frozen=True):
     node_name: str
     started: int
     stopping: bool = False
+    closes_at: int | None = None  # When its window stops it.
+    # For node 0, which has no timers.
+    times_out_at: int | None = None
+    overruns_at: int | None = None
 
 
 class JobRow(Row, frozen=True):
@@ -166,6 +308,14 @@ class JobRow(Row, frozen=True):
     fault: str | None = None  # Why the schedule could give no next time.
     done_through: int | None = None  # No occurrence up to here may run again.
 
+    held_until: int | None = None  # By a blackout.
+    inbox: tuple[EventRow, ...] = ()  # The next events to handle.
+    backlog: bool = False  # Whether more wait as parts.
+
+    step: StepOf | None = None
+    start_steps: tuple[str, ...] | None = None
+    progress: Progress | None = None
+
     claim: Claim | None = None
     retry: Run | None = None  # A scheduled run between two attempts.
     request: Run | None = None  # A manual run that waits for a node.
@@ -177,11 +327,13 @@ class JobRow(Row, frozen=True):
     last_start: int | None = None
     last_duration: int | None = None
     last_error: str | None = None
+    last_code: int = 0
 
     # The state machine derives these from the rest, for stores to index.
     state: JobState = JobState.SCHEDULED
     due: int | None = None
     lane: str = ""
+    priority: int = 3  # 0 for what needs no slot.
     clock_mark: int | None = None  # The latest clock reading that the schedule relies on.
 
     @property
@@ -190,11 +342,19 @@ class JobRow(Row, frozen=True):
 
     @property
     def uses(self) -> tuple[str, ...]:
-        return self.spec.uses
+        event = self.spec.event
+        if event is None or self.status in ENDED or (self.step is not None and self.claim is None):
+            return self.spec.uses
+        return (*self.spec.uses, event_key(event))
+
+    @property
+    def listens(self) -> bool:
+        """Whether it is a job that runs once for each event."""
+        return self.spec.event is not None and self.step is None
 
     @property
     def repeats(self) -> bool:
-        return self.spec.repeat_interval is not None
+        return self.spec.repeat_interval is not None or self.listens
 
     @property
     def at_failure_limit(self) -> bool:
@@ -218,6 +378,7 @@ class Details(Row, frozen=True):
     error_code: int = 0
     error: str | None = None
     result: str | None = None
+    output: str | None = None
 
 
 class Entry(Row, frozen=True):
@@ -231,6 +392,8 @@ class Entry(Row, frozen=True):
     info: str | None = None
     status: str | None = None
     details: Details | None = None
+    step: str | None = None
+    job_class: str = ""  # Its key.
 
 
 class NodeRow(Row, frozen=True):

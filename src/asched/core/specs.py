@@ -1,34 +1,61 @@
 """Turns a definition into its stored form and back."""
 
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from asched.core import payloads
-from asched.core.definitions import Definition, Job, Retry, Schedule, defaults_of
-from asched.core.rows import AnySpec, Ladder, ScheduleSpec, Spec
+from asched.core.attributes import ACTIONS, DATES, DURATIONS, Retry, defaults_of
+from asched.core.chains.definition import Chain, Rule, Step
+from asched.core.definitions import Definition, Job, JobClass, Program, Schedule, Window
+from asched.core.rows import (
+    AnySpec,
+    ChainSpec,
+    ClassSpec,
+    Ladder,
+    ProgramSpec,
+    RuleSpec,
+    ScheduleSpec,
+    Spec,
+    StepSpec,
+    WindowSpec,
+)
 from asched.instants import to_datetime, to_instant, to_micros, to_timedelta
 
-SPECS: dict[type[Definition], type[AnySpec]] = {Job: Spec, Schedule: ScheduleSpec}
+SPECS: dict[type, Any] = {
+    Job: Spec,
+    Schedule: ScheduleSpec,
+    Program: ProgramSpec,
+    Chain: ChainSpec,
+    JobClass: ClassSpec,
+    Window: WindowSpec,
+    Step: StepSpec,
+}
 KINDS = {spec: kind for kind, spec in SPECS.items()}
-
-_DATES = {"start_date", "end_date"}
-_DURATIONS = {"repeat_interval", "failure_backoff", "schedule_limit", "jitter", "timeout", "max_run_duration"}
 
 
 def kind_name(spec: AnySpec) -> str:
     return KINDS[type(spec)].__name__
 
 
-def to_spec(definition: Definition, default_zone: str, **resolved: object) -> AnySpec:
-    """`resolved` has the stored form of attributes that hold code."""
+def to_spec(definition: Definition | Step, default_zone: str, name_of: Callable[[Any], str]) -> Any:
+    """`name_of` gives the name of an action, which may be code."""
     kind = next(kind for kind in SPECS if isinstance(definition, kind))
-    stored: dict[str, Any] = dict(resolved)
+    stored: dict[str, Any] = {"name": definition.name} if kind is Step else {}
     for name, default in defaults_of(kind).items():
-        if (value := getattr(definition, name)) is default or name in resolved or name == "enabled":
+        if (value := getattr(definition, name)) is default or name == "enabled":
             continue
-        if name == "arguments":
-            value = payloads.encode(f"{kind.__name__} {definition.name!r}: arguments", value)
+        if name in ACTIONS:
+            value = name_of(value)
+        elif name == "arguments":
+            value = payloads.encode("arguments", value)
+        elif name == "steps":
+            value = tuple(to_spec(step, default_zone, name_of) for step in value)
+        elif name == "rules":
+            value = tuple(RuleSpec(rule.condition, rule.action, rule.name, rule.comments) for rule in value)
+        elif name == "after":
+            value = tuple(value)
         elif isinstance(value, datetime):
             if name == "start_date" and isinstance(value.tzinfo, ZoneInfo):
                 stored["start_zone"] = value.tzinfo.key
@@ -44,17 +71,22 @@ def to_spec(definition: Definition, default_zone: str, **resolved: object) -> An
     return SPECS[kind](**stored)
 
 
-def attributes_of(spec: AnySpec, enabled: bool) -> dict[str, Any]:
+def attributes_of(spec: AnySpec | StepSpec, enabled: bool) -> dict[str, Any]:
     """The keyword arguments that define it."""
     attributes: dict[str, Any] = {}
     for name in defaults_of(KINDS[type(spec)]):
-        if (value := enabled if name == "enabled" else getattr(spec, name)) is None:
+        value: Any = enabled if name == "enabled" else getattr(spec, name)
+        if value is None or (name in ACTIONS and not value):
             continue
         if name == "arguments":
             value = payloads.decode(str(value)) or ()
-        elif name in _DATES:
+        elif name == "steps":
+            value = [Step(step.name, **attributes_of(step, True)) for step in value]
+        elif name == "rules":
+            value = [Rule(rule.condition, rule.action, name=rule.name, comments=rule.comments) for rule in value]
+        elif name in DATES:
             value = to_datetime(value)
-        elif name in _DURATIONS and isinstance(value, int):
+        elif name in DURATIONS and isinstance(value, int):
             value = to_timedelta(value)
         elif isinstance(value, Ladder):
             longest = None if value.max_delay is None else to_timedelta(value.max_delay)
@@ -66,4 +98,5 @@ def attributes_of(spec: AnySpec, enabled: bool) -> dict[str, Any]:
 
 
 def definition_of(name: str, spec: AnySpec, enabled: bool, /, **changes: Any) -> Definition:
-    return KINDS[type(spec)](name, **{**attributes_of(spec, enabled), **changes})
+    definition: Definition = KINDS[type(spec)](name, **{**attributes_of(spec, enabled), **changes})
+    return definition

@@ -66,15 +66,15 @@ def run_to_the_end(loop: asyncio.AbstractEventLoop, main: asyncio.Future[Any]) -
     return main.result()
 
 
-def describe_failure(error: BaseException) -> tuple[str, str]:
+def describe_failure(error: BaseException, hide: Callable[[str], str] = str) -> tuple[str, str]:
     """A line that is safe for a terminal, and the traceback from the task's first frame on."""
     frames = error.__traceback__
     while frames is not None and frames.tb_frame.f_globals.get("__name__", "").startswith("asched."):
         frames = frames.tb_next
     report = traceback.TracebackException(type(error), error, frames)
-    line = f"{type(error).__name__}: {report}".removesuffix(": ")
+    line = hide(f"{type(error).__name__}: {report}".removesuffix(": "))
     summary = "".join(char if char.isprintable() else " " for char in line[:_MAX_SUMMARY])
-    text = "".join(report.format())
+    text = hide("".join(report.format()))
     if len(text) > _MAX_ERROR:
         text = f"{text[: _MAX_ERROR // 2]}\n[...]\n{text[-_MAX_ERROR // 2 :]}"
     return summary, text.replace("\x00", "\\x00").encode(errors="backslashreplace").decode()

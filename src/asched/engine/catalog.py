@@ -1,39 +1,19 @@
 """Stores definitions, and keeps those that depend on each other in step."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import nullcontext, suppress
 
 from msgspec.structs import replace
 
 from asched.core.inputs import Disable, Input, Update
-from asched.core.linking import Library, actions_in, named_in
 from asched.core.planning import check_fires, same_schedule
-from asched.core.rows import AnySpec, DefinitionRow, JobRow, Spec
+from asched.core.rows import ChainSpec, DefinitionRow, JobRow, Spec
 from asched.core.specs import kind_name
 from asched.engine.batch import Batch
+from asched.engine.library import library_for
 from asched.errors import InvalidValueError, NotFoundError, StateError
-from asched.names import key_of
 
 _PAGE = 500
-
-
-async def library_for(batch: Batch, specs: Iterable[AnySpec]) -> Library:
-    """Reads what `specs` name, and what that names."""
-    definitions: dict[str, DefinitionRow] = {}
-    tasks: Mapping[str, str] = batch.task_names
-    while specs:
-        wanted = [keys for spec in specs for keys in named_in(spec)]
-        actions = {key for spec in specs for action in actions_in(spec) if (key := key_of(action)) not in tasks}
-        if actions and tasks is batch.task_names:
-            tasks = await batch.tx.task_names()
-        wanted += [[key] for key in actions if key not in tasks]
-        keys = {key for keys in wanted for key in keys} - definitions.keys()
-        found = await batch.tx.definitions(keys) if keys else {}
-        definitions |= found
-        if any(definitions.keys().isdisjoint(keys) for keys in wanted):  # The message will want near names.
-            return Library({row.key: row for row in await batch.tx.list_definitions(None)}, await batch.tx.task_names())
-        specs = [row.spec for row in found.values()]
-    return Library(definitions, tasks)
 
 
 def respecify(batch: Batch, job: JobRow, spec: Spec, happening: Input) -> JobRow | None:
@@ -53,7 +33,7 @@ async def save(
     if not changes:
         return
     await batch.tx.save_definitions(changes)
-    library = await library_for(batch, [new.spec for _, new in changes])
+    library = await library_for(batch, [], rows=[new for _, new in changes])
     await batch.tx.save_definitions([(new, replace(new, uses=library.uses(new.spec))) for _, new in changes])
     for _, new in changes if strict else ():
         library.check(new)
@@ -65,7 +45,7 @@ async def propagate(batch: Batch, keys: Collection[str], *, strict: bool = True)
         return
     await batch.flush()
     definitions, jobs = await _dependents(batch, keys)
-    library = await library_for(batch, [row.spec for row in definitions])
+    library = await library_for(batch, [], rows=definitions)
     for row in definitions if strict else ():
         with suppress(NotFoundError):  # It lost something else to a forced drop.
             library.check(row)
@@ -92,15 +72,16 @@ async def _dependents(batch: Batch, keys: Collection[str]) -> tuple[list[Definit
 
 
 async def drop(batch: Batch, row: DefinitionRow, force: bool) -> None:
-    """With `force`, the jobs that depend on it are disabled."""
+    """With `force`, the jobs and chains that depend on it are disabled."""
     definitions, jobs = await _dependents(batch, [row.key])
     if (definitions or jobs) and not force:
         users = [each.name for each in definitions] + [job.name for job in (await batch.tx.jobs(jobs[:3])).values()]
         more = len(definitions) + len(jobs) - len(users[:3])
         raise StateError(
             f"{kind_name(row.spec)} {row.name!r} is in use by {', '.join(map(repr, users[:3]))}"
-            f"{f' and {more} more' if more else ''}. Change those first, or pass force=True to disable its jobs."
+            f"{f' and {more} more' if more else ''}. Change those first, or pass force=True to disable them."
         )
     for job in (await batch.tx.jobs(jobs)).values():
         batch.apply(job, Disable())
-    await batch.tx.save_definitions([(row, None)])
+    chains = [(each, replace(each, enabled=False)) for each in definitions if isinstance(each.spec, ChainSpec)]
+    await batch.tx.save_definitions([*chains, (row, None)])

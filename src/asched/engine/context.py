@@ -1,26 +1,50 @@
 """What a task can learn about the run that it is in."""
 
 from asyncio import CancelledError, current_task
+from collections.abc import Mapping
 from contextvars import ContextVar
+from dataclasses import dataclass
 from datetime import datetime
+from types import MappingProxyType
 from typing import Any
 
 from asched.core.inputs import Ending
 from asched.core.rows import Run
+from asched.engine.secrets import Secrets
 from asched.errors import StateError
 from asched.instants import to_datetime
 
 
-class CurrentRun:
-    __slots__ = ("_run", "_told_to_end", "job_name", "scheduler", "state")
+@dataclass(frozen=True, slots=True)
+class Event:
+    name: str
+    job_name: str | None
+    """The job that it is about; `None` for one that `raise_event` raised."""
+    at: datetime
+    payload: Any
 
-    def __init__(self, job_name: str, run: Run, scheduler: Any, state: Any) -> None:
+
+NO_SECRETS = Secrets()
+_NO_RESULTS: Mapping[str, Any] = MappingProxyType({})
+
+
+class CurrentRun:
+    step_name: str | None = None
+    results: Mapping[str, Any] = _NO_RESULTS
+    """In a chain, what the earlier steps returned, by their names."""
+    event: Event | None = None
+    credential: Any = None
+
+    _told_to_end: Ending | None = None
+    _output: str | None = None
+    _secrets = NO_SECRETS
+
+    def __init__(self, job_name: str, run: Run, scheduler: Any, state: Any, store: str) -> None:
         self.job_name = job_name
         self.scheduler = scheduler
         self.state = state
         """What the scheduler's `lifespan` gave."""
-        self._run = run
-        self._told_to_end: Ending | None = None
+        self._run, self._store = run, store
 
     @property
     def scheduled_at(self) -> datetime:

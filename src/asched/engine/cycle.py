@@ -1,16 +1,18 @@
 """One transaction of the engine: results in, claims out. A busy node pays one sync for many of each."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from asched.core.inputs import Ending, Input, Offer, Rewind
-from asched.core.lanes import is_suspect, serves
+from asched.core.inputs import Ending, Input, Rewind
 from asched.core.planning import WRONG_CLOCK
-from asched.core.rows import JobRow, Lease
+from asched.core.rows import ClassSpec, JobRow, Lease
 from asched.engine import membership
 from asched.engine.batch import Batch
+from asched.engine.claims import Claims
 from asched.engine.node import Node
+from asched.engine.results import Fetched, ResultCache
 from asched.instants import to_micros
+from asched.stores.protocol import Transaction
 
 BATCH = 250
 PURGE_BATCH = 1_000
@@ -32,26 +34,27 @@ class Survey:
 class Cycle:
     node: Node
     reports: Sequence[Report]
-    slots: int
-    take_suspect: bool
+    claims: Claims | None
+    results: ResultCache
     dead: Sequence[Lease]
     awaited: Sequence[str] | None  # The keys that calls wait on, if a survey is wanted.
     rewind: bool
     purge: bool
 
     # What came of it. `rewind` and `purge` stay true if there is more of that to do.
-    claimed: list[JobRow] = field(default_factory=list)
+    fetched: Fetched = field(default_factory=dict)
+    ended_chains: Sequence[str] = ()
     survey: Survey | None = None
     buried: list[str] = field(default_factory=list)
     evicted: bool = False
-    more_due: bool = False
     next_due: int | None = None
 
     async def run(self, batch: Batch) -> None:
         tx, node = batch.tx, self.node
         if self.purge:
-            through = batch.now - to_micros(node.settings.log_history)
-            self.purge = await tx.purge(through, None, PURGE_BATCH) == PURGE_BATCH
+            kept = to_micros(node.settings.log_history)
+            count = await purge_history(tx, lambda of: batch.now - ((of and of.log_history) or kept))
+            self.purge = PURGE_BATCH in (count, await tx.purge_parts(batch.now - kept, PURGE_BATCH))
         if self.reports:
             await apply_reports(batch, self.reports)
         if self.dead:
@@ -64,9 +67,14 @@ class Cycle:
             self.survey = Survey(await tx.claimed_by(node.row.id), await tx.leases(), awaited)
         # Nobody would recover the claims of a node that has been taken for dead.
         self.evicted = not await tx.has_node(node.row.id)
-        if self.slots and not self.evicted:
-            await self._claim(batch)
+        starting = self.survey.held if self.survey else []
+        if self.claims is not None and not self.evicted:
+            await self.claims.take(batch)
             self.next_due = await tx.next_due(batch.now)
+            starting = starting + self.claims.claimed
+        if starting:
+            self.fetched = await self.results.fetch(tx, starting)
+        self.ended_chains = batch.ended_chains
 
     async def _bury(self, batch: Batch) -> None:
         silent = {(lease.node, lease.beats) for lease in self.dead}
@@ -82,22 +90,15 @@ class Cycle:
         self.rewind = len(jobs) == BATCH
         await batch.flush()
 
-    def _accepts(self, lane: str) -> bool:
-        return serves(self.node.row, lane) and (self.take_suspect or not is_suspect(lane))
 
-    async def _claim(self, batch: Batch) -> None:
-        row = self.node.row
-        due = await batch.tx.due_jobs(batch.now, self._accepts, self.slots)
-        for job in due:
-            if is_suspect(job.lane):
-                if not self.take_suspect:
-                    continue
-                self.take_suspect = False
-            offered = batch.apply(job, Offer(self.node.token(), row.id, row.name))
-            if offered is not None and offered.claim is not None:
-                self.claimed.append(offered)
-        self.more_due = len(self.claimed) < len(due) or len(due) == self.slots
-        await batch.flush()
+async def purge_history(tx: Transaction, through: Callable[[ClassSpec | None], int]) -> int:
+    """Deletes a batch of history. `through` gives the time to go up to, for a class or for none."""
+    count, classes = 0, await tx.history_classes()
+    rows = await tx.definitions([key for key in classes if key])
+    for key in classes:
+        spec = rows[key].spec if key in rows else None
+        count += await tx.purge(through(spec if isinstance(spec, ClassSpec) else None), key, PURGE_BATCH - count)
+    return count
 
 
 async def apply_reports(batch: Batch, reports: Sequence[Report]) -> None:

@@ -7,6 +7,7 @@ from asched.core.inputs import Ending, Finish, Input
 from asched.core.rows import Lease
 from asched.engine import membership
 from asched.engine.batch import Batch
+from asched.engine.claims import Claims
 from asched.engine.cycle import BATCH, Cycle, Report, Survey, apply_reports
 from asched.engine.logs import logger
 from asched.engine.node import Node
@@ -32,6 +33,8 @@ class Dispatcher:
         self.leaving = False
         self._reports: list[Report] = []
         self._dead: list[Lease] = []
+        self._classes: set[str] = set()
+        node.on_stopped_steps = self.look_around
         self._peers: list[Lease] = []
         self._wants_survey, self._greeted = True, False
         self._clock_offset: int | None = None  # As of the last check for a clock that was set back.
@@ -140,12 +143,6 @@ class Dispatcher:
         self._paused = False
         self.look_around()  # The commit that seemed to fail may have gone through.
 
-    def _free_slots(self) -> int:
-        settings = self._node.settings
-        if self.leaving or not settings.execute:
-            return 0
-        return max(0, min(BATCH, settings.max_concurrency - len(self.runner.attempts)))
-
     async def _cycle(self) -> None:
         node, offset, elapsed = self._node, self._timers.offset(), self._timers.elapsed()
         working = node.settings.execute and not self.leaving
@@ -154,7 +151,9 @@ class Dispatcher:
         awaited = node.waiters.keys() if self._wants_survey else None
         reports, dead = self._reports[:BATCH], self._dead[:]
         self._wants_survey = False
-        cycle = Cycle(node, reports, self._free_slots(), not self.runner.suspects, dead, awaited, rewind, purge)
+        slots = max(0, min(BATCH, node.settings.max_concurrency - len(self.runner.attempts)))
+        claims = Claims(node, slots, not self.runner.suspects, self._classes) if working else None
+        cycle = Cycle(node, reports, claims, self.runner.results, dead, awaited, rewind, purge)
         await node.write(cycle.run)
 
         del self._reports[: len(reports)], self._dead[: len(dead)]
@@ -167,17 +166,20 @@ class Dispatcher:
     def _act_on(self, cycle: Cycle) -> None:
         for name in cycle.buried:
             logger.warning("Node %s stopped renewing its lease; any runs that it held are taken over", name)
+        self.runner.results.merge(cycle.fetched, cycle.ended_chains)
         if cycle.survey is not None:
             self._reconcile(cycle.survey)
-        for job in cycle.claimed:
-            self.runner.start(job)
+        if (claims := cycle.claims) is not None:
+            self._classes = claims.classes
+            for job in claims.claimed:
+                self.runner.start(job)
         if cycle.evicted:
             logger.warning(
                 "This node was out of touch for longer than its lease and was taken for dead; it joins again"
             )
             self._node.evicted()
             self.look_around()
-        if self._reports or cycle.rewind or cycle.purge or (cycle.more_due and self._free_slots()):
+        if self._reports or cycle.rewind or cycle.purge or (claims and claims.more_due and not self._is_full(claims)):
             self.wake()
         self._timers.set_alarm(cycle.next_due)
         # A lease matters only while there is a run to lose and another node to take it.
@@ -185,6 +187,10 @@ class Dispatcher:
             self.lease_needed.set()
         else:
             self.lease_needed.clear()
+
+    def _is_full(self, claims: Claims) -> bool:
+        """Whether all that the claim found is now running, in every slot. The end of a run brings the next cycle."""
+        return claims.filled and len(self.runner.attempts) >= self._node.settings.max_concurrency
 
     def _reconcile(self, survey: Survey) -> None:
         """Makes the attempts in flight agree with the claims that the store has for this node."""

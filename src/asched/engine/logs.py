@@ -12,6 +12,7 @@ _LEVELS = {
     "FAILED": logging.WARNING,
     "STOPPED": logging.WARNING,
     "BROKEN": logging.ERROR,
+    "CHAIN_STALLED": logging.WARNING,
     "MISSED": logging.WARNING,
     "OVER_MAX_DUR": logging.WARNING,
 }
@@ -21,11 +22,12 @@ def log_entry(entry: Entry) -> None:
     level = _LEVELS.get(entry.status or entry.operation, logging.INFO)
     if not logger.isEnabledFor(level):
         return
+    name = entry.job_name if entry.step is None else f"{entry.job_name}.{entry.step}"
     info = f": {entry.info}" if entry.info else ""
     if entry.operation == "BROKEN":
-        logger.error("%s is BROKEN%s. It will not run until it is enabled.", entry.job_name, info)
+        logger.error("%s is BROKEN%s. It will not run until it is enabled.", name, info)
     elif (details := entry.details) is None or entry.operation == "MISSED":
-        logger.log(level, "%s %s%s", entry.job_name, entry.operation, info)
+        logger.log(level, "%s %s%s", name, entry.operation, info)
     else:
         attempt = f" (attempt {details.attempt})" if details.attempt > 1 else ""
         logger.log(

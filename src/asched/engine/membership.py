@@ -7,15 +7,20 @@ from msgspec.structs import replace
 
 from asched.core.declarations import choose, merge
 from asched.core.inputs import Ending, Finish, Redeclare
-from asched.core.rows import AnySpec, Declared, DefinitionRow, JobRow, Lease, NodeRow, Spec
+from asched.core.linking import name_clash
+from asched.core.rows import AnySpec, ChainSpec, Declared, DefinitionRow, JobRow, Lease, NodeRow, ProgramSpec, Spec
 from asched.core.specs import kind_name
 from asched.engine import catalog
 from asched.engine.batch import Batch
+from asched.engine.library import library_for
 from asched.errors import AlreadyExistsError, SchedulerError
 from asched.stores.protocol import Transaction
 
 
 async def join(batch: Batch, node: NodeRow, lease: Lease, task_names: Mapping[str, str], salt: int) -> None:
+    for row in (await batch.tx.definitions(task_names)).values():
+        if isinstance(row.spec, ProgramSpec | ChainSpec):
+            raise name_clash(row)
     await batch.tx.add_task_names(task_names)
     await batch.tx.put_node(node, lease)
     await _apply_declarations(batch, node.declares, salt, joining=True)
@@ -64,7 +69,7 @@ async def _apply_declarations(batch: Batch, keys: Collection[str], salt: int, *,
             )
 
     await catalog.save(batch, definitions, strict=joining)
-    library = await catalog.library_for(batch, [spec for _, _, spec in jobs])
+    library = await library_for(batch, [spec for _, _, spec in jobs])
     for job, declared, written in jobs:
         with nullcontext() if joining else suppress(SchedulerError):
             spec = library.link(declared.applied.name, written)

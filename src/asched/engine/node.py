@@ -5,6 +5,7 @@ from itertools import count
 
 from msgspec.structs import replace
 
+from asched.core.inputs import Offer
 from asched.core.rows import Lease, NodeRow
 from asched.engine import membership
 from asched.engine.batch import Batch
@@ -30,6 +31,8 @@ class Node:
         self.row = NodeRow(0, "", self.settings.execute, frozenset(), {})
         self._registered: int | None = None
         self._task_names: dict[str, str] = {}
+        self._history = to_micros(self.settings.log_history)
+        self.on_stopped_steps: Callable[[], None] = lambda: None
         self._tokens = count(1)
 
     def now(self) -> int:
@@ -47,6 +50,9 @@ class Node:
         """Never given out twice, not even by a store that is made anew or restored from a backup."""
         return f"{self.salt:012x}-{self.row.id}-{next(self._tokens)}"
 
+    def offer(self, now: int) -> Offer:
+        return Offer(self.token(), self.row.id, self.row.name, now - self._history)
+
     async def read(self, operation: Operation[T]) -> T:
         self.now()
         return await self.store.read(operation)
@@ -55,7 +61,7 @@ class Node:
         now = self.now()
 
         async def transact(tx: Transaction) -> tuple[T, Batch]:
-            batch = Batch(tx, now, self._task_names)
+            batch = Batch(tx, now, self.registry.tasks, self._task_names)
             result = await operation(batch)
             await batch.flush()
             return result, batch
@@ -66,6 +72,8 @@ class Node:
             for entry in batch.entries:
                 log_entry(entry)
         self.waiters.notice(batch.changed)
+        if batch.stopped_steps:
+            self.on_stopped_steps()
         return result
 
     @property

@@ -1,15 +1,17 @@
 """The tasks and declared jobs of one scheduler: the part of a schedule that is code."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 from asched.core import checks
+from asched.core.chains.definition import Chain
 from asched.core.definitions import Definition, Job
 from asched.core.linking import Library
 from asched.core.planning import check_fires
 from asched.core.rows import Declaration, DefinitionRow, JobRow, Spec
 from asched.core.specs import to_spec
-from asched.engine.tasks import Task
+from asched.engine.tasks import Task, check_call
 from asched.errors import AlreadyExistsError, InvalidValueError, NotFoundError, brief
 from asched.names import key_of
 
@@ -63,7 +65,7 @@ class Registry:
             for key, each in (others | new).items()
             if not isinstance(each.spec, Spec)
         }
-        library = Library(rows, self.names)
+        library = Library(rows, self.names, partial(check_call, self.tasks))
         for key, each in new.items():
             if isinstance(each.spec, Spec):
                 spec = library.link(each.name, each.spec)
@@ -78,20 +80,25 @@ class Registry:
         self, definition: Definition, default_zone: str | None = None, *, check_arguments: bool = True
     ) -> Declaration:
         """The stored form. Arguments are checked if this node knows their task."""
-        if not isinstance(definition, Job):
-            return Declaration(definition.name, to_spec(definition, default_zone or self._timezone))
-        action = self._action_name(definition)
-        spec = to_spec(definition, default_zone or self._timezone, job_action=action)
-        assert isinstance(spec, Spec)
-        if check_arguments and (task := self.tasks.get(key_of(action))) is not None:
-            try:
-                task.check(definition.arguments, spec.arguments)
-            except InvalidValueError as error:
-                raise InvalidValueError(f"Job {definition.name!r}: {error}") from None
-        return Declaration(definition.name, spec, definition.enabled)
+        try:
+            spec = to_spec(definition, default_zone or self._timezone, self._action_name)
+            if check_arguments and isinstance(definition, Job):
+                self._check(spec.job_action, definition.arguments, spec.arguments, definition.event is not None)
+            elif check_arguments and isinstance(definition, Chain) and definition.enabled:
+                for step, stored in zip(definition.steps, spec.steps, strict=True):
+                    self._check(stored.action, step.arguments, stored.arguments, False, f"step {step.name!r}: ")
+        except (InvalidValueError, NotFoundError) as error:
+            raise type(error)(f"{type(definition).__name__} {definition.name!r}: {error}") from None
+        return Declaration(definition.name, spec, getattr(definition, "enabled", True))
 
-    def _action_name(self, job: Job) -> str:
-        action = job.job_action
+    def _check(self, action: str, given: object, stored: str, with_event: bool, place: str = "") -> None:
+        if (task := self.tasks.get(key_of(action))) is not None:
+            try:
+                task.check(given, stored, with_event=with_event)
+            except InvalidValueError as error:
+                raise InvalidValueError(f"{place}{error}") from None
+
+    def _action_name(self, action: object) -> str:
         if isinstance(action, str):
             return self.names.get(key_of(action), action)
         likely = self.tasks.get(key_of(getattr(action, "__name__", "")))
@@ -99,9 +106,7 @@ class Registry:
             if task.body.function == action:
                 return task.name
         name = getattr(action, "__name__", brief(action))
-        raise NotFoundError(
-            f"Job {job.name!r}: the function {name} is no task of this scheduler. Register it with @scheduler.task."
-        )
+        raise NotFoundError(f"the function {name} is no task of this scheduler. Register it with @scheduler.task.")
 
 
 def check_definitions(definitions: Sequence[Definition]) -> Sequence[Definition]:

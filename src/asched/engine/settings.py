@@ -1,9 +1,9 @@
 """A scheduler's options, checked."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
@@ -29,6 +29,7 @@ class Settings:
     lease: timedelta
     log_history: timedelta
     lifespan: Lifespan | None
+    credentials: Mapping[str, object] = field(repr=False)
 
     def __post_init__(self) -> None:
         checks.whole("max_concurrency", self.max_concurrency)
@@ -37,6 +38,8 @@ class Settings:
         checks.period("log_history", self.log_history)
         if checks.duration("lease", self.lease) < MIN_LEASE:
             raise InvalidValueError(f"lease={self.lease} is too short to renew. Pass at least 0.1 seconds.")
+        if not isinstance(self.credentials, Mapping) or not all(isinstance(name, str) for name in self.credentials):
+            raise InvalidValueError("credentials is not allowed as it is. Pass a dict from names to secrets.")
         if self.node is not None:
             checks.name("node", self.node)
         if self.clock is not None:

@@ -11,6 +11,7 @@ import msgspec
 
 from asched.core import payloads
 from asched.errors import InvalidValueError, brief
+from asched.names import key_of
 
 _Parameter = inspect.Parameter
 Call = tuple[Sequence[Any], Mapping[str, Any]]
@@ -48,12 +49,17 @@ class Task:
     def _needs_arguments(self) -> bool:
         return bool(self._mismatch((), {}))
 
-    def call_for(self, arguments: str) -> Call:
-        """Stored arguments as the function takes them, converted to its annotated types."""
-        if arguments == "[]" and not self._needs_arguments:
+    def call_for(self, arguments: str, event: object = None) -> Call:
+        """Stored arguments as the function takes them, converted to its annotated types.
+
+        An `event` goes first, if there is a parameter that the arguments leave for it.
+        """
+        if arguments == "[]" and event is None and not self._needs_arguments:
             return (), {}
         decoded = payloads.decode(arguments)
         args, kwargs = ((), decoded) if isinstance(decoded, dict) else (decoded, {})
+        if with_event := event is not None and self._has_room_for_event(args, kwargs):
+            args = [event, *args]
         if mismatch := self._mismatch(args, kwargs):
             takes = ", ".join(self._signature.parameters) or "no arguments"
             raise InvalidValueError(f"arguments do not fit task {self.name!r}: {mismatch}. It takes {takes}.")
@@ -62,16 +68,25 @@ class Task:
         named = {p.name: p for p in parameters.values() if p.kind in _BY_NAME}
         rest = next((p for p in parameters.values() if p.kind is _Parameter.VAR_KEYWORD), None)
         return (
-            [self._convert(positional[min(at, len(positional) - 1)], value) for at, value in enumerate(args)],
+            [
+                value if with_event and not at else self._convert(positional[min(at, len(positional) - 1)], value)
+                for at, value in enumerate(args)
+            ],
             {name: self._convert(named.get(name, rest), value) for name, value in kwargs.items()},
         )
 
-    def check(self, given: Any, stored: str) -> None:
+    def _has_room_for_event(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+        plain = [p for p in self._signature.parameters.values() if p.kind < _Parameter.VAR_POSITIONAL]
+        if not plain or plain[0].name in kwargs:
+            return False
+        return plain[0].name == "event" or len(args) < sum(p.default is p.empty and p.name not in kwargs for p in plain)
+
+    def check(self, given: Any, stored: str, *, with_event: bool) -> None:
         """Refuses arguments that do not fit the function, or would reach it as something else."""
-        args, kwargs = self.call_for(stored)
+        args, kwargs = self.call_for(stored, with_event or None)
         places = given.items() if isinstance(given, dict) else enumerate(given)
         for place, value in places:
-            arrives = kwargs[place] if isinstance(place, str) else args[place]
+            arrives = kwargs[place] if isinstance(place, str) else args[place - len(given)]
             if not _survives(value, arrives):
                 raise InvalidValueError(
                     f"arguments[{place!r}]={brief(value)} is no JSON, and would reach task {self.name!r} as "
@@ -105,6 +120,11 @@ class Task:
                 f"argument {parameter.name}={brief(value)} does not fit task {self.name!r}: {error}. "
                 "Pass a value of the annotated type."
             ) from None
+
+
+def check_call(tasks: Mapping[str, Task], action: str, arguments: str, with_event: bool) -> None:
+    if (task := tasks.get(key_of(action))) is not None:
+        task.call_for(arguments, with_event or None)
 
 
 _BY_NAME = (_Parameter.POSITIONAL_OR_KEYWORD, _Parameter.KEYWORD_ONLY)

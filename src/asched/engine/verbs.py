@@ -8,11 +8,12 @@ from msgspec.structs import replace
 
 from asched.core.definitions import Definition, Job, check_attribute_names
 from asched.core.inputs import Disable, Drop, Enable, Input, Replace, Update
-from asched.core.rows import Declaration, DefinitionRow, JobRow, ScheduleSpec, Spec
+from asched.core.rows import ClassSpec, Declaration, DefinitionRow, EventRow, JobRow, ScheduleSpec, Spec
 from asched.core.specs import KINDS, definition_of, kind_name
-from asched.engine import catalog
+from asched.engine import catalog, events
 from asched.engine.batch import Batch, find, find_job
-from asched.engine.cycle import PURGE_BATCH
+from asched.engine.cycle import PURGE_BATCH, purge_history
+from asched.engine.library import library_for
 from asched.engine.membership import live_nodes
 from asched.engine.node import Node
 from asched.engine.session import Session
@@ -23,7 +24,7 @@ from asched.stores.protocol import Transaction
 
 IfExists = Literal["error", "keep", "replace"]
 NAME_PREFIX = "JOB$_"
-_CALL = {"job_action", "arguments"}
+_CALL = {"job_action", "arguments", "event", "steps"}
 
 
 def _policy(if_exists: object) -> str:
@@ -66,7 +67,7 @@ async def _store(node: Node, batch: Batch, planned: Mapping[str, Declaration], p
                 (old_definitions.get(key), replace(row, spec=new.spec, enabled=new.enabled, declared=declared.get(key)))
             )
     await catalog.save(batch, definitions)
-    library = await catalog.library_for(batch, [new.spec for new in wanted.values() if isinstance(new.spec, Spec)])
+    library = await library_for(batch, [new.spec for new in wanted.values() if isinstance(new.spec, Spec)])
     for key, new in wanted.items():
         if isinstance(new.spec, Spec):
             spec = library.link(new.name, new.spec)
@@ -88,15 +89,15 @@ async def submit(session: Session, job: Job, named: bool, delay: int | None, if_
             await _store(node, batch, {key_of(job.name): new}, policy)
             return job.name
         assert isinstance(new.spec, Spec)
-        spec = (await catalog.library_for(batch, [new.spec])).link(job.name, new.spec)
-        number, name = await _free_name(batch.tx, NAME_PREFIX)
+        spec = (await library_for(batch, [new.spec])).link(job.name, new.spec)
+        number, name = await free_name(batch.tx, NAME_PREFIX)
         batch.create(number, name, spec, job.enabled, node.salt)
         return name
 
     return await session.change(operation)
 
 
-async def _free_name(tx: Transaction, prefix: str) -> tuple[int, str]:
+async def free_name(tx: Transaction, prefix: str) -> tuple[int, str]:
     while True:
         [number] = await tx.serials(1)
         keys = [key_of(name := f"{prefix}{number}")]
@@ -105,7 +106,7 @@ async def _free_name(tx: Transaction, prefix: str) -> tuple[int, str]:
 
 
 async def generate_job_name(session: Session, prefix: str) -> str:
-    return (await session.node.write(lambda batch: _free_name(batch.tx, prefix)))[1]
+    return (await session.node.write(lambda batch: free_name(batch.tx, prefix)))[1]
 
 
 async def set_attribute(session: Session, name: str, attributes: Mapping[str, Any]) -> None:
@@ -128,7 +129,7 @@ async def set_attribute(session: Session, name: str, attributes: Mapping[str, An
 
 async def _update_job(batch: Batch, row: JobRow, new: Declaration, *, switch: bool) -> None:
     assert isinstance(new.spec, Spec)
-    spec = (await catalog.library_for(batch, [new.spec])).link(row.name, new.spec)
+    spec = (await library_for(batch, [new.spec])).link(row.name, new.spec)
     job = batch.apply(row, Disable()) if switch and not new.enabled else row
     job = job and catalog.respecify(batch, job, spec, Update(spec))
     if job and switch and new.enabled:
@@ -147,7 +148,7 @@ async def switch(session: Session, name: str, enabled: bool) -> None:
             await _update_job(batch, row, Declaration(row.name, row.spec.as_written), switch=True)
         elif isinstance(row, JobRow):
             batch.apply(row, Disable())
-        elif not enabled and isinstance(row.spec, ScheduleSpec):
+        elif not enabled and isinstance(row.spec, ScheduleSpec | ClassSpec):
             raise InvalidValueError(f"{kind_name(row.spec)} {row.name!r} cannot be disabled. Disable its jobs.")
         else:
             await _update_definition(batch, row, replace(row, enabled=enabled))
@@ -182,12 +183,22 @@ async def drop(session: Session, name: str, force: bool) -> None:
     session.dispatcher.look_around()
 
 
+async def raise_event(session: Session, name: str, payload: str | None) -> None:
+    await session.change(lambda batch: events.raise_event(batch, EventRow(name, batch.now, None, payload)))
+
+
 async def purge_log(session: Session, older_than: int, name: str | None) -> int:
     through, key = session.node.now() - older_than, name and key_of(name)
     if name is not None:
         await session.node.read(lambda tx: last_id(tx, name))
+
+    async def purge(batch: Batch) -> int:
+        return await (
+            batch.tx.purge_job(through, key, PURGE_BATCH) if key else purge_history(batch.tx, lambda _: through)
+        )
+
     total = 0
-    while count := await session.node.write(lambda batch: batch.tx.purge(through, key, PURGE_BATCH)):
+    while count := await session.node.write(purge):
         total += count
     return total
 

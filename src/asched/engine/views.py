@@ -8,16 +8,17 @@ from typing import Any
 
 from asched.core import checks, payloads
 from asched.core.definitions import Definition, JobFields
-from asched.core.lanes import is_suspect
-from asched.core.planning import next_start
+from asched.core.lanes import read_lane
+from asched.core.planning import next_run_date
 from asched.core.rows import Entry, JobRow, JobState, NodeRow
 from asched.core.specs import SPECS, attributes_of, definition_of
 from asched.engine.batch import find, find_job
+from asched.engine.chain_verbs import find_chain
 from asched.engine.membership import live_nodes
 from asched.engine.session import Session
 from asched.engine.waiting import no_node_for
 from asched.errors import InvalidValueError, brief, suggest
-from asched.instants import to_datetime, to_timedelta
+from asched.instants import show, to_datetime, to_timedelta
 from asched.names import key_of
 from asched.stores.protocol import T
 
@@ -48,7 +49,7 @@ class JobInfo(JobFields):
 class RunDetails:
     log_id: int
     job_name: str
-    step_name: str | None = None
+    step_name: str | None
     status: str
     req_start_date: datetime
     actual_start_date: datetime
@@ -58,7 +59,7 @@ class RunDetails:
     error_code: int
     error: str | None
     result: Any
-    output: str | None = None
+    output: str | None
     node: str | None
 
 
@@ -67,6 +68,7 @@ class LogEntry:
     log_id: int
     log_date: datetime
     job_name: str
+    step_name: str | None
     operation: str
     status: str | None
     additional_info: str | None
@@ -76,6 +78,7 @@ class LogEntry:
 class RunningJob:
     job_id: int
     job_name: str
+    step_name: str | None
     node: str
     attempt: int
     run_key: str
@@ -85,27 +88,31 @@ class RunningJob:
 
 
 def _is_due(job: JobRow, now: int) -> bool:
-    return job.due is not None and job.due <= now
+    return job.claim is None and job.due is not None and job.due <= now
 
 
 def _waiting_for(job: JobRow, now: int, nodes: list[NodeRow]) -> str | None:
+    if job.held_until is not None and job.due == job.held_until > now:
+        return f"the end of a blackout, at {show(job.held_until)}"
     if not _is_due(job, now):
         return None
-    turn = "its turn among the runs that have died twice" if is_suspect(job.lane) else "a free slot"
-    return no_node_for(job, nodes) or turn
+    if read_lane(job.lane).suspect:
+        return no_node_for(job, nodes) or "its turn among the runs that have died twice"
+    in_class = f", in its class {job.spec.job_class!r} or on a node" if job.spec.job_class else ""
+    return no_node_for(job, nodes) or f"a free slot{in_class}"
 
 
 def _job_info(job: JobRow, now: int, nodes: list[NodeRow]) -> JobInfo:
     attributes, run = attributes_of(job.spec.as_written, job.enabled), job.claim.run if job.claim else job.retry
-    upcoming = next_start(job) if job.enabled else None
+    upcoming = next_run_date(job)
     if "start_date" in attributes:
         attributes["start_date"] = attributes["start_date"].astimezone(UTC)
     return JobInfo(
         job.name,
         **attributes,
         job_id=job.id,
-        job_type="STORED_PROCEDURE",
-        number_of_arguments=len(attributes["arguments"]),
+        job_type="CHAIN" if job.spec.is_chain else "STORED_PROCEDURE",
+        number_of_arguments=len(payloads.decode(job.spec.arguments)),
         zone=job.spec.zone,
         declared=job.declared is not None,
         state=job.state,
@@ -128,6 +135,8 @@ def run_details(number: int, entry: Entry) -> RunDetails:
     return RunDetails(
         log_id=number,
         job_name=entry.job_name,
+        step_name=entry.step,
+        output=details.output,
         status=entry.status,
         req_start_date=to_datetime(details.scheduled_at),
         actual_start_date=to_datetime(details.started),
@@ -146,6 +155,7 @@ def _log_entry(number: int, entry: Entry) -> LogEntry:
         log_id=number,
         log_date=to_datetime(entry.at),
         job_name=entry.job_name,
+        step_name=entry.step,
         operation=entry.operation,
         status=entry.status,
         additional_info=entry.info,
@@ -158,6 +168,7 @@ def _running_job(job: JobRow, now: int) -> RunningJob:
     return RunningJob(
         job_id=job.id,
         job_name=job.name,
+        step_name=job.step.path if job.step else None,
         node=claim.node_name,
         attempt=claim.run.attempt,
         run_key=claim.run.key,
@@ -204,6 +215,11 @@ async def definitions(session: Session, kind: type[Definition], limit: int | Non
     return [definition_of(row.name, row.spec, row.enabled) for row in rows[first:]]
 
 
+async def chain(session: Session, name: str) -> Any:
+    row, spec = await session.node.read(lambda tx: find_chain(tx, name))
+    return definition_of(row.name, spec, row.enabled)
+
+
 async def get_job(session: Session, name: str) -> JobInfo:
     [info] = await _job_infos(session, [await session.node.read(lambda tx: find_job(tx, name))])
     return info
@@ -229,7 +245,7 @@ async def jobs(session: Session, state: str | None, limit: int | None, before: i
 
 async def running_jobs(session: Session, limit: int | None, before: int | None) -> list[RunningJob]:
     async def page(before: int | None, size: int) -> list[tuple[int, RunningJob]]:
-        rows = await session.node.read(lambda tx: tx.list_jobs(JobState.RUNNING, before, size))
+        rows = await session.node.read(lambda tx: tx.claimed(before, size))
         return [(job.id, _running_job(job, session.node.now())) for job in rows]
 
     return await _newest(page, limit, before)

@@ -3,10 +3,11 @@
 import asyncio
 
 from asched.core.inputs import Ending, Request, Stop, Withdraw
-from asched.core.lanes import lane_of, serves
+from asched.core.lanes import lane_of, read_lane, serves
 from asched.core.rows import ENDED, Entry, JobRow, JobState, NodeRow
 from asched.engine import verbs
 from asched.engine.batch import Batch, find_job
+from asched.engine.chain_verbs import find_job_or_step
 from asched.engine.membership import live_nodes
 from asched.engine.session import Session
 from asched.errors import StateError
@@ -19,11 +20,13 @@ _TURNS_TO_STOP = 10
 
 def no_node_for(job: JobRow, nodes: list[NodeRow]) -> str | None:
     """What kind of node `job` lacks, if none of `nodes` can run it."""
-    if any(serves(node, lane_of(job)) for node in nodes):
+    if any(serves(node, read_lane(lane_of(job))) for node in nodes):
         return None
     if job.declared is not None and not any(node.executes and job.key in node.declares for node in nodes):
         return "a live node that declares it"
-    return f"a live node that runs the task {job.spec.job_action!r}"
+    return (
+        "a live node that runs jobs" if job.spec.is_chain else f"a live node that runs the task {job.spec.job_action!r}"
+    )
 
 
 async def run_job(session: Session, name: str, force: bool, wait: bool) -> tuple[int, Entry] | None:
@@ -80,9 +83,13 @@ async def wait_job(session: Session, name: str) -> tuple[int, Entry]:
         if not _has_ended(job):
             return None
         number = job.id if job else await verbs.last_id(tx, name)
-        for found in await tx.history(key, True, None, 1):
-            if found[1].job == number:
-                return found
+        before = None
+        while (page := await tx.history(key, True, before, _RECENT_RUNS if before else 1)) and page[-1][
+            1
+        ].job == number:
+            if own := [found for found in page if found[1].step is None and found[1].job == number]:
+                return own[-1]
+            before = page[0][0]
         raise StateError(f"Job {name!r} has ended, and its history holds no run. job_log says what became of it.")
 
     return await session.wait(key, _has_ended, look)
@@ -90,7 +97,11 @@ async def wait_job(session: Session, name: str) -> tuple[int, Entry]:
 
 async def stop_job(session: Session, name: str) -> None:
     """A run on this node that ends at once is recorded before this returns. It waits for no other."""
-    job, runner = await verbs.apply(session, name, Stop()), session.dispatcher.runner
+
+    async def stop(batch: Batch) -> JobRow | None:
+        return batch.apply(await find_job_or_step(batch.tx, name), Stop())
+
+    job, runner = await session.change(stop), session.dispatcher.runner
     session.dispatcher.look_around()
     if job is None or job.claim is None or (token := job.claim.token) not in runner.attempts:
         return

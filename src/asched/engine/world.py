@@ -27,6 +27,7 @@ class Suspended(StateError):
 class World:
     current: ClassVar["World"]
     switches: ClassVar[int] = 0
+    real_stores = True
 
     def __init__(self) -> None:
         self.clock: Clock = SystemClock()

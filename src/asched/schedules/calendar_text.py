@@ -96,7 +96,7 @@ class _Parser(Scanner):
         readers = self._regular() if _CLAUSE_AHEAD.match(self.text) else self._combined()
         while not self.at_end:
             if not self.take(";"):
-                raise self.expected("';' or ','")
+                raise self.expected("';'" if self.text.startswith(",", self.position) else "';' or ','")
             if self.at_end:
                 break
             start, clause = self.position, self.keyword(readers, "a clause").lower()
@@ -265,4 +265,4 @@ def hint_for_unknown(rule: Rule, reference: Reference, known: list[str]) -> str:
     if reference is rule.opens:
         return suggest(reference.name, [*FREQUENCIES, *known]) or f" The frequencies are {', '.join(FREQUENCIES)}."
     meant = [f"FREQ={each}" for each in FREQUENCIES] if rule.members else []
-    return suggest(reference.name, [*known, *meant]) or " Create it first."
+    return suggest(reference.name, [*known, *meant]) or " Create it first; for a preview, pass its text along."

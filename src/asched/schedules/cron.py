@@ -23,8 +23,8 @@ _MACROS = {
     "@hourly": "0 * * * *",
 }
 _SUNDAY_FIRST = (WEEKDAYS[6], *WEEKDAYS[:6])
-# Blanks around a comma, a dash or a slash do not part fields.
-_FIELD = re.compile(r"(?:[^\s,/-]|\s*[,/-]\s*)+")
+# Blanks around a comma do not part fields, nor do blanks on both sides of a dash or a slash.
+_FIELD = re.compile(r"(?:\s*,\s*|\s+[/-]\s+|\S)+")
 _LETTERS = re.compile("[A-Za-z]{3,}")
 _LAST, _NEAREST = re.compile("[Ll](?![A-VX-Za-vx-z])"), re.compile("[Ww]")
 
@@ -73,7 +73,13 @@ def parse_cron(text: str) -> Cron:
     parser, fields = _Parser(text), list(_FIELD.finditer(text))
     if (first := fields[0][0].lower()).startswith("@"):
         if first not in _MACROS:
-            hint = " Use the scheduler's lifespan." if first == "@reboot" else suggest(first, _MACROS)
+            hint = (
+                " Use the scheduler's lifespan."
+                if first == "@reboot"
+                else " Pass a timedelta."
+                if first == "@every"
+                else suggest(first, _MACROS)
+            )
             raise parser.error(f"expected one of {', '.join(_MACROS)}, but found {brief(first)}.{hint}")
         if len(fields) > 1:
             raise parser.error(f"expected nothing after {first}. Leave out the command.", fields[1].start())
@@ -84,16 +90,20 @@ def parse_cron(text: str) -> Cron:
     if len(fields) < 5:
         raise parser.error(problem, len(text.rstrip()))
     try:
-        seconds = parser.plain(fields[0], 0, 59, "a second")
-        cure = f"If the first is seconds, write {_as_calendar(seconds, parser.line(fields[1:6]))}"
+        seconds, cron = parser.plain(fields[0], 0, 59, "a second"), parser.line(fields[1:6])
     except InvalidValueError:
-        cure = "Leave out the command. For seconds, write calendar text such as FREQ=MINUTELY;BYSECOND=0,30"
+        raise parser.error(f"{problem} Leave out the command.", fields[5].start()) from None
+    cure = f"If the first is seconds, write {_as_calendar(seconds, cron)}"
+    if re.match("[0-9]", fields[5][0]):
+        cure += " (with 1 as Monday; in Quartz it is Sunday)"
+    if len(fields) > 6:
+        cure += ", and give the years as start_date and end_date"
     raise parser.error(f"{problem} {cure}", fields[5].start())
 
 
 def _as_calendar(seconds: Sequence[int], cron: Cron) -> str:
     if cron.either_day or cron.near_month_days:
-        raise InvalidValueError
+        return "the other five, or calendar text with BYSECOND"
     numbered = any(each.number for each in cron.weekdays)
     freq = (
         "MONTHLY"

@@ -96,6 +96,7 @@ def _calendar(rule: Rule) -> list[str]:
     if rule.bytime:
         past = f"at {listed(f'{at // 60:02}:{at % 60:02}' for at in rule.bytime)} (minutes and seconds) past the hour"
         times = [past if rule.freq == "HOURLY" else _clock(rule.bytime)]
+    only_included = not (rule.picks_days or rule.members or rule.freq == "DAILY" or rule.freq in STEP_UNITS)
     return [
         _names("at the times of", rule.members) or every,
         _phrase("in period", rule.byperiod),
@@ -105,7 +106,7 @@ def _calendar(rule: Rule) -> list[str]:
         f"on {listed(map(_date, rule.bydate))}" if rule.bydate else "",
         _phrase("on the", rule.bymonthday, ordinal, " day of the month"),
         _weekdays(rule.byday, period),
-        _names("also on the days of", rule.include),
+        _names(f"{'only' if only_included else 'also'} on the days of", rule.include),
         _names("only on the days of", rule.intersect, "or"),
         _names("except on the days of", rule.exclude),
         *times,

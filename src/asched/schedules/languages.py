@@ -16,6 +16,7 @@ _PLAIN = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | str.maketrans
 )
 _CLAUSE = re.compile(r"\s*\w+\s*=")
 _EXPRESSION = re.compile(r"[('|]|\b(?:SYSDATE|SYSTIMESTAMP|CURRENT_DATE|CURRENT_TIMESTAMP|LOCALTIMESTAMP|NULL)\b", re.I)
+_QUOTED = re.compile(r"(\s*)'((?:[^']|'')*)'")  # All of it, as it stood in PL/SQL.
 _CRON = re.compile(r"\s*[0-9*?@,/-]")
 _WORD_AND_NUMBER = re.compile(r"\s*(\w+)\s*[-+]\s*[0-9./ ]+$")
 
@@ -24,6 +25,8 @@ _WORD_AND_NUMBER = re.compile(r"\s*(\w+)\s*[-+]\s*[0-9./ ]+$")
 def parse(text: str) -> Rule | Cron | Expression:
     check_length(text)
     text = text.translate(_PLAIN).rstrip().removesuffix(";")
+    if (quoted := _QUOTED.fullmatch(text)) is not None:
+        text = f"{quoted[1]} {quoted[2]}".replace("''", "'").rstrip().removesuffix(";")
     if not text.strip():
         raise InvalidValueError(
             f"repeat_interval={brief(text)} is empty. Pass text such as 'FREQ=DAILY', or None to run once."

@@ -11,7 +11,7 @@ from asched.names import key_of
 from asched.schedules.calendar import Frame, calendar_series, narrowed
 from asched.schedules.calendar_text import Reference, Rule, hint_for_unknown
 from asched.schedules.cron import Cron
-from asched.schedules.days import Days, union
+from asched.schedules.days import Days, new_year, union, year_of
 from asched.schedules.languages import parse
 from asched.schedules.scanner import MAX_DEPTH, Scanner
 from asched.schedules.series import OnTheWall, Series
@@ -163,7 +163,10 @@ class Builder:
     def _frame(self, rule: Rule, reference: Reference, start: _Start) -> Frame:
         named, parsed = self._find(rule, reference)
         openers = self._days(rule, reference, _Start(start.instant, start.given, start.zone, binds=False))
-        return Frame(openers, self._start_of(named, start).day(), parsed.periods if isinstance(parsed, Rule) else None)
+        own = self._start_of(named, start)
+        # With no start date at all, the cycle must not depend on the day on which the job was made.
+        first = own.day() if own.given else new_year(year_of(own.day()))
+        return Frame(openers, first, parsed.periods if isinstance(parsed, Rule) else None)
 
 
 def _misused(rule: Rule, reference: Reference, problem: str) -> InvalidValueError:

@@ -1,12 +1,13 @@
 """A dry run of a scheduler's declared jobs: what would run, when, and how it would end."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from asched.core.rows import Entry, Spec
+from asched.core.rows import ChainSpec, Declaration, Entry, Spec
 from asched.engine.calling import call
 from asched.engine.context import current_run
 from asched.engine.settings import Settings
@@ -32,6 +33,8 @@ class Forecast:
     end: datetime
     slots: int
     jobs: list[JobInfo] = field(default_factory=list)
+    steps: dict[str, dict[str, Counter[str]]] = field(default_factory=dict)
+    """For each job by key, how the attempts of each step ended."""
     _timelines: dict[str, Timeline] = field(default_factory=dict)
 
     def timeline(self, job_name: str) -> Timeline:
@@ -58,13 +61,11 @@ def forecast(
     slots: int,
     on_progress: Callable[[float], None] = lambda _: None,
 ) -> Forecast:
-    declared = {
-        key: each.name for key, each in scheduler._registry.declarations().items() if isinstance(each.spec, Spec)
-    }
+    known = _names(scheduler._registry.declarations())
     for name in [*scenario.fail, *scenario.takes]:
-        if key_of(name.strip()) not in declared:
-            hint = suggest(name, declared.values()) or f" It declares: {', '.join(declared.values()) or 'none'}."
-            raise NotFoundError(f"The scheduler declares no job named {name!r}.{hint}")
+        if key_of(name.strip()) not in known:
+            hint = suggest(name, known.values()) or f" It declares: {', '.join(list(known.values())[:30]) or 'none'}."
+            raise NotFoundError(f"The scheduler declares no job or step named {name!r}.{hint}")
     simulation = _DryRun(scenario, slots, on_progress)
 
     async def main(sim: Simulation) -> Forecast:
@@ -75,6 +76,24 @@ def forecast(
         return simulation.result
 
     return simulation.run(main)
+
+
+def _names(declarations: Mapping[str, Declaration]) -> dict[str, str]:
+    """What a scenario may name: a job, a step of any chain, or a step of one job as JOB.STEP."""
+
+    def steps(action: str, outer: tuple[str, ...]) -> list[str]:
+        spec = found.spec if (found := declarations.get(key := key_of(action))) and key not in outer else None
+        inner = spec.steps if isinstance(spec, ChainSpec) else ()
+        return [
+            path for s in inner for path in (s.name, *(f"{s.name}.{each}" for each in steps(s.action, (*outer, key))))
+        ]
+
+    names = []
+    for each in declarations.values():
+        if isinstance(each.spec, Spec):
+            paths = steps(each.spec.job_action, ())
+            names += [each.name, *(f"{each.name}.{path}" for path in paths), *(path.split(".")[-1] for path in paths)]
+    return {key_of(name): name for name in names}
 
 
 class _DryRun(Simulation):
@@ -107,10 +126,13 @@ class _DryWorld(SimulatedWorld):
         if task not in self._bodies:
 
             async def pretend(*args: Any, **kwargs: Any) -> Any:
-                key = key_of(current_run().job_name)
-                if key in self._takes:
-                    await asyncio.sleep(self._takes[key])
-                if key in self._fail:
+                run = current_run()
+                pieces = [key_of(run.job_name), *(key_of(run.step_name).split(".") if run.step_name else ())]
+                # From the most exact name to the least. What is said of a chain goes for each of its steps.
+                keys = [key for n in range(len(pieces), 0, -1) for key in (".".join(pieces[:n]), pieces[n - 1])]
+                if seconds := next((self._takes[key] for key in keys if key in self._takes), 0):
+                    await asyncio.sleep(seconds)
+                if not self._fail.isdisjoint(keys):
                     raise JobError("a simulated failure")
                 return await call(task.body, (args, kwargs)) if self._scenario.execute else None
 
@@ -121,7 +143,10 @@ class _DryWorld(SimulatedWorld):
         run = self._run
         for entry in () if run.over else entries:
             if (what := entry.status or entry.operation) in _WORST_LAST:
-                timeline = run.result.timeline(entry.key)
+                timeline = run.result.timeline(entry.key if entry.step is None else f"{entry.key}.{entry.step}")
+                if entry.step is not None and entry.details is not None:
+                    tally = run.result.steps.setdefault(entry.key, {}).setdefault(entry.step, Counter())
+                    tally[what] += 1
                 first = self._slot(entry.details.started if entry.details else entry.at)
                 for slot in range(first, self._slot(entry.at) + 1):
                     timeline[slot] = max(timeline[slot], what, key=_WORST_LAST.index)

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
 from asched.core import checks
-from asched.core.definitions import Action
+from asched.core.attributes import Action
 from asched.engine.world import World
 from asched.errors import InvalidValueError, StateError, brief
 from asched.instants import LAST_INSTANT, MICROSECOND, to_instant, to_micros

@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 from asched.core import checks
-from asched.core.definitions import Action
+from asched.core.attributes import Action
 from asched.engine.calling import call
 from asched.engine.tasks import Body, Task
 from asched.errors import InvalidValueError, NotFoundError, brief, suggest

@@ -42,7 +42,7 @@ class SimulatedWorld(World):
     ) -> None:
         super().__init__()
         self.clock = VirtualClock(loop, now)
-        self._loop, self._real_stores, self._stand_ins = loop, real_stores, stand_ins
+        self._loop, self.real_stores, self._stand_ins = loop, real_stores, stand_ins
         self._random = random.Random(seed)
         self._simulated: dict[str, MemoryStore] = {}
         self._networks: dict[str, Network] = {}
@@ -52,7 +52,7 @@ class SimulatedWorld(World):
             return super().store(address, owner)
         path = absolute(address)
         network = self._networks.setdefault(path, {})
-        if self._real_stores:
+        if self.real_stores:
             return Link(super().store(address, owner), network, self.hold)
         return Link(self._simulated.setdefault(path, MemoryStore()), network, nullcontext)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Coroutine, Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
-from asched.core.rows import DefinitionRow, Entry, JobRow, JobState, Lease, NodeRow
+from asched.core.rows import DefinitionRow, Entry, JobRow, JobState, Lease, NodeRow, Part
 
 T = TypeVar("T")
 
@@ -36,10 +36,19 @@ class Transaction(Protocol):
         """Those of the jobs that exist, by key."""
 
     async def list_jobs(self, state: JobState | None, before: int | None, limit: int) -> list[JobRow]:
-        """The newest jobs with an id under `before`, oldest first."""
+        """The newest jobs with an id under `before`, oldest first. Steps are left out."""
 
-    async def due_jobs(self, now: int, accepts: Callable[[str], bool], limit: int) -> list[JobRow]:
-        """The first jobs due by `now` in accepted lanes: by priority, then due time, then id."""
+    async def claimed(self, before: int | None, limit: int) -> list[JobRow]:
+        """The same for the jobs and steps that have a claim."""
+
+    async def due_jobs(self, now: int, room: Callable[[str], int], limit: int, lowest: int = 5) -> list[JobRow]:
+        """The first jobs due by `now`, by priority (down to `lowest`), then due time, then id.
+
+        `room` says how many to take from a lane, at most.
+        """
+
+    async def claims_by_lane(self) -> dict[str, int]:
+        """How many claims all nodes but 0 hold."""
 
     async def next_due(self, now: int) -> int | None:
         """When the next job falls due after `now`. Lanes that have a due job may be left out."""
@@ -69,8 +78,23 @@ class Transaction(Protocol):
     ) -> list[tuple[int, Entry]]:
         """The newest entries with an id under `before`, oldest first, with their ids."""
 
-    async def purge(self, through: int, key: str | None, limit: int) -> int:
-        """Deletes up to `limit` entries written at or before `through`, and says how many."""
+    async def purge(self, through: int, job_class: str, limit: int) -> int:
+        """Deletes up to `limit` entries of a class that were written at or before `through`, and says how many."""
+
+    async def purge_job(self, through: int, key: str, limit: int) -> int: ...
+
+    async def history_classes(self) -> list[str]:
+        """The classes that entries have, sorted."""
+
+    async def add_parts(self, parts: Sequence[Part]) -> None: ...
+
+    async def parts(self, owner: str, after: int, limit: int) -> list[tuple[int, Part]]:
+        """The oldest parts with an id over `after`, with their ids."""
+
+    async def delete_parts(self, owner: str, through: int | None = None) -> None: ...
+
+    async def purge_parts(self, through: int, limit: int) -> int:
+        """Deletes up to `limit` parts whose `at` is set and no later than `through`, and says how many."""
 
     async def task_names(self) -> dict[str, str]:
         """Every task name that a node has ever registered, by key."""

@@ -1,10 +1,12 @@
 """The job state machine: the only code that changes a job's state or counters.
 
 `transition` is pure. It takes a job, something that happens to it and the time, and returns the job
-as it is afterwards with the history to write. A refusal raises, so it changes nothing.
+as it is afterwards with its effects. A refusal raises, so it changes nothing.
 
     commands   what people and deploys do to a job
-    runs       what nodes do: start an attempt, finish it
+    starts     whether a due job may start
+    runs       manual runs, stops, and what follows an attempt
+    listening  events reaching their listeners
     endings    how a job breaks, mends and ends
 """
 
@@ -14,10 +16,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from asched.core import inputs, planning
-from asched.core.lanes import lane_of
-from asched.core.machine import commands, runs
+from asched.core.lanes import lane_of, runs_code
+from asched.core.machine import commands, listening, runs, starts
 from asched.core.machine.journal import Journal
-from asched.core.rows import Entry, JobRow, JobState
+from asched.core.rows import JobRow, JobState
 
 _HANDLERS: dict[type[inputs.Input], Callable[[JobRow, Any, Journal], JobRow | None]] = {
     inputs.Create: commands.create,
@@ -32,23 +34,33 @@ _HANDLERS: dict[type[inputs.Input], Callable[[JobRow, Any, Journal], JobRow | No
     inputs.Request: runs.request,
     inputs.Withdraw: runs.withdraw,
     inputs.Stop: runs.stop,
-    inputs.Offer: runs.offer,
+    inputs.Offer: starts.offer,
     inputs.Overrun: runs.overrun,
+    inputs.Proceed: runs.proceed,
+    inputs.Deliver: listening.deliver,
     inputs.Finish: runs.finish,
 }
 
 
-def transition(job: JobRow, happening: inputs.Input, now: int) -> tuple[JobRow | None, list[Entry]]:
-    """The job after `happening` (`None` if it is dropped), and the history that this adds."""
+def transition(job: JobRow, happening: inputs.Input, now: int) -> tuple[JobRow | None, Journal]:
+    """The job after `happening` (`None` if it is dropped), and the effects of that."""
     journal = Journal(now)
     after = _HANDLERS[type(happening)](job, happening, journal)
-    return (None if after is None else _derive(after)), journal.entries
+    return (None if after is None else _derive(after)), journal
 
 
 def _derive(job: JobRow) -> JobRow:
     state, due = job.status, None
-    if job.claim is not None:
-        state = JobState.RUNNING
+    if (claim := job.claim) is not None:
+        state = JobState.CHAIN_STALLED if job.progress and job.progress.stalled else JobState.RUNNING
+        if claim.node == 0 and not (job.progress and job.progress.outcome):
+            times = (
+                claim.closes_at,
+                claim.times_out_at,
+                claim.overruns_at,
+                job.progress.evaluate_at if job.progress else None,
+            )
+            due = min((at for at in times if at is not None), default=None)
     else:
         if job.retry is not None and not job.retry.recovering:
             state = JobState.RETRY_SCHEDULED
@@ -57,4 +69,8 @@ def _derive(job: JobRow) -> JobRow:
         elif job.enabled:
             due = planning.next_start(job)
             assert due is not None, f"an enabled job waits for nothing: {job}"
-    return replace(job, state=state, due=due, lane=lane_of(job), clock_mark=planning.clock_mark(job))
+            due = None if due == planning.NEVER else due
+        if job.held_until is not None and due is not None and not (job.request and job.request.forced):
+            due = max(due, job.held_until)
+    priority = job.spec.job_priority if runs_code(job) else 0
+    return replace(job, state=state, due=due, lane=lane_of(job), priority=priority, clock_mark=planning.clock_mark(job))

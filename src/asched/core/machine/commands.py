@@ -17,12 +17,13 @@ from asched.core.inputs import (
     Rewind,
     Update,
 )
-from asched.core.machine.endings import resume, settle
+from asched.core.machine.endings import give_back, resume, settle
 from asched.core.machine.journal import Journal
 from asched.core.machine.runs import close_attempt
 from asched.core.rows import ENDED, JobRow, JobState, Spec
 from asched.errors import InvalidValueError, StateError
 from asched.instants import show
+from asched.names import key_of
 
 
 def create(job: JobRow, created: Create, journal: Journal) -> JobRow | None:
@@ -40,7 +41,11 @@ def _respecify(job: JobRow, spec: Spec, journal: Journal) -> JobRow:
         return job
     changed = [name for name in DEFAULTS if getattr(old.as_written, name, 0) != getattr(spec.as_written, name, 0)]
     journal.log(job, "UPDATE", ", ".join(changed) or "something that it depends on has changed")
-    job = replace(job, spec=spec)
+    job = replace(job, spec=spec, held_until=None)
+    if key_of(spec.event or "") != key_of(old.event or ""):
+        return _replan(replace(job, inbox=(), backlog=False), now)
+    if job.listens:
+        return replace(planning.plan_repeats(job, now), backoff_at=spec.failure_backoff and job.backoff_at)
     if not planning.same_schedule(old, spec):
         return _replan(job, now)
     if spec.failure_backoff is None and job.next_at is not None:
@@ -129,7 +134,7 @@ def disable(job: JobRow, _: Disable, journal: Journal) -> JobRow:
     if job.status is JobState.DISABLED or job.status in ENDED:
         return job
     journal.log(job, "DISABLE")
-    return replace(job, status=JobState.DISABLED, retry=None, backoff_at=None)
+    return replace(give_back(job, job.retry), status=JobState.DISABLED, retry=None, backoff_at=None)
 
 
 def drop(job: JobRow, dropped: Drop, journal: Journal) -> None:
@@ -137,13 +142,16 @@ def drop(job: JobRow, dropped: Drop, journal: Journal) -> None:
         if not dropped.force:
             raise StateError(f"Job {job.name!r} is running. Pass force=True to stop the run and drop the job.")
         close_attempt(job, Finish(job.claim.token, Ending.STOPPED, summary="its job was dropped"), journal)
-    journal.log(job, "DROP")
+    if job.step is None:
+        journal.log(job, "DROP")
 
 
 def reschedule(job: JobRow, move: Reschedule, journal: Journal) -> JobRow:
     at = max(move.at, journal.now)
     if not job.enabled:
         raise StateError(f"Job {job.name!r} is {job.status}, so it has no next run to move. Enable it first.")
+    if job.listens:
+        raise StateError(f"Job {job.name!r} runs on events, so it has no next run to move. Call run_job to run it now.")
     if job.repeats and (job.next_at is None or planning.out_of_runs(job)):
         raise StateError(f"Job {job.name!r} is on its last run. Raise max_runs or end_date first.")
     if not planning.allows(job.spec, at):

@@ -4,14 +4,22 @@ from msgspec.structs import replace
 
 from asched.core import planning
 from asched.core.machine.journal import Journal
-from asched.core.rows import JobRow, JobState
+from asched.core.rows import JobRow, JobState, Run
+
+
+def give_back(job: JobRow, run: Run | None) -> JobRow:
+    """An event whose run is abandoned between two attempts waits for its handler again."""
+    return replace(job, inbox=(run.event, *job.inbox)) if run and run.event and job.listens else job
 
 
 def break_job(job: JobRow, journal: Journal, why: str | None = None) -> JobRow:
     count = job.failure_count
     reason = f"{count} failed run{'' if count == 1 else 's'} in a row (max_failures={job.spec.max_failures})"
     journal.log(job, "BROKEN", why or reason)
-    return replace(job, last_error=why or job.last_error, status=JobState.BROKEN, retry=None, backoff_at=None)
+    journal.signal(job, "job_broken", why or job.last_error or reason)
+    return replace(
+        give_back(job, job.retry), last_error=why or job.last_error, status=JobState.BROKEN, retry=None, backoff_at=None
+    )
 
 
 def resume(job: JobRow, now: int) -> JobRow:
@@ -54,5 +62,6 @@ def _end(job: JobRow, last_run: JobState | None, journal: Journal) -> JobRow:
     if job.repeats or last_run is None:
         used_up = planning.out_of_runs(job)
         journal.log(job, "COMPLETED", "max_runs is reached" if used_up else "no occurrence is left")
+        journal.signal(job, "job_completed")
         last_run = JobState.COMPLETED
     return replace(job, status=last_run, backoff_at=None)

@@ -1,17 +1,18 @@
-"""The life of a run: asked for, started, tried again, counted."""
+"""The life of a run: asked for, stopped, tried again, counted."""
 
 from msgspec.structs import replace
 
 from asched.core import planning
-from asched.core.inputs import Ending, Finish, Offer, Overrun, Request, Stop, Withdraw
+from asched.core.inputs import Ending, Finish, Overrun, Proceed, Request, Stop, Withdraw
 from asched.core.lanes import MAX_DEATHS
-from asched.core.machine.endings import break_job, mend, settle
+from asched.core.machine.endings import break_job, give_back, mend, settle
 from asched.core.machine.journal import Journal
-from asched.core.rows import Claim, Details, JobRow, JobState, Run
+from asched.core.rows import Details, JobRow, JobState, Run
 from asched.errors import StateError
-from asched.instants import show, to_timedelta
+from asched.instants import show
 
 _STATUSES = {Ending.SUCCEEDED: JobState.SUCCEEDED, Ending.FAILED: JobState.FAILED}
+_EVENTS = {JobState.SUCCEEDED: "job_succeeded", JobState.FAILED: "job_failed", JobState.STOPPED: "job_stopped"}
 _REASONS = {
     Ending.STOPPED: "stopped on request",
     Ending.SHUT_DOWN: "cut short by a shutdown",
@@ -26,7 +27,7 @@ def request(job: JobRow, asked: Request, journal: Journal) -> JobRow:
             "Wait for that run to end, or call stop_job."
         )
     run = Run(asked.run_key, journal.now, journal.now, manual=True, forced=asked.force)
-    if _barred(job, run):
+    if barred(job, run):
         raise StateError(
             f"Job {job.name!r} is {job.status} with failure_count={job.failure_count} and "
             f"max_failures={job.spec.max_failures}. Pass force=True to run it anyway, "
@@ -35,7 +36,7 @@ def request(job: JobRow, asked: Request, journal: Journal) -> JobRow:
     return replace(job, request=run)
 
 
-def _barred(job: JobRow, run: Run) -> bool:
+def barred(job: JobRow, run: Run) -> bool:
     return not run.forced and (job.at_failure_limit or job.status is JobState.BROKEN)
 
 
@@ -46,86 +47,37 @@ def withdraw(job: JobRow, withdrawn: Withdraw, journal: Journal) -> JobRow | Non
 
 
 def stop(job: JobRow, _: Stop, journal: Journal) -> JobRow | None:
+    if job.claim is not None and job.claim.node == 0 and job.spec.event and job.step:
+        return finish(job, Finish(job.claim.token, Ending.STOPPED), journal)
     if job.claim is not None:
         return replace(job, claim=replace(job.claim, stopping=True))
-    if job.request is None and job.retry is None:
+    if job.request is None and job.retry is None and job.step is None:
         raise StateError(
             f"Job {job.name!r} is {job.state}, so there is no run to stop. To keep it from running, disable it."
         )
     journal.log(job, "STOP", "a run that waited to start was stopped on request")
     if job.retry is not None and job.request is None:
-        return _end_run(replace(job, retry=None), job.retry, JobState.STOPPED, journal)
+        return end_run(replace(job, retry=None), job.retry, JobState.STOPPED, journal)
+    if job.step is not None:
+        return settle(planning.aim(job, None), journal, JobState.STOPPED)
     return settle(replace(job, request=None), journal)
 
 
-def offer(job: JobRow, offered: Offer, journal: Journal) -> JobRow | None:
-    """Starts what is due. Where a rule forbids that, the job moves on without a claim."""
-    now = journal.now
-    if job.due is None or job.due > now:
-        return job
-    if (run := job.request) is not None:
-        job = replace(job, request=None)
-        return settle(job, journal) if _barred(job, run) else _claim(job, run, offered, now)
-    if (run := job.retry) is not None:
-        limit = planning.retry_gives_way_at(job, run)
-        job = replace(job, retry=None)
-        if not job.at_failure_limit and (limit is None or now < limit):
-            return _claim(job, run, offered, now)
-        return break_job(job, journal) if run.recovering else _end_run(job, run, JobState.FAILED, journal)
-    if job.at_failure_limit:
-        return break_job(job, journal)
-    if job.backoff_at is not None and (job.next_at is None or now < job.next_at):
-        run = Run(offered.token, job.backoff_at, job.backoff_at)
-        job = planning.drift(job, now) if planning.drifts(job) else replace(job, backoff_at=None)
-        return _claim(job, run, offered, now)
-    return _start_occurrence(job, offered, journal)
-
-
-def _start_occurrence(job: JobRow, offered: Offer, journal: Journal) -> JobRow | None:
-    now, limit = journal.now, job.spec.schedule_limit
-    advanced = planning.advance(job, now)
-    # With catch_up, only occurrences that are too late anyway are passed over together.
-    horizon = now if not job.spec.catch_up else None if limit is None else now - limit - 1
-    if (
-        horizon is not None
-        and advanced.next_at is not None
-        and advanced.next_at <= horizon
-        and not planning.drifts(job)
-    ):
-        assert job.next_at is not None
-        latest = planning.latest_occurrence(job, advanced.next_at, horizon)
-        journal.log(job, "MISSED", f"passed over the runs due from {show(job.next_at)} and before {show(latest)}")
-        job = planning.aim(job, latest)
-        advanced = planning.advance(job, now)
-    assert job.next_at is not None
-    run = Run(offered.token, job.next_at, job.next_at + job.next_jitter)
-    if run.due > now:
-        return replace(job, backoff_at=None)
-    if limit is not None and now - run.due > limit:
-        return _skip(advanced, run, limit, journal)
-    return _claim(advanced, run, offered, now)
-
-
-def _skip(job: JobRow, run: Run, limit: int, journal: Journal) -> JobRow | None:
-    reason = (
-        f"the run due at {show(run.due)} was {to_timedelta(journal.now - run.due)} late, "
-        f"past schedule_limit={to_timedelta(limit)}"
-    )
-    if job.repeats:
-        journal.log(job, "MISSED", reason)
-        return settle(job, journal)
-    details = Details(run.key, run.scheduled_at, journal.now, 0, error_code=1, error=reason)
-    journal.log(job, "MISSED", reason, "FAILED", details)
-    return settle(replace(job, last_error=reason), journal, JobState.FAILED)
-
-
-def _claim(job: JobRow, run: Run, offered: Offer, now: int) -> JobRow:
-    return replace(job, claim=Claim(run, offered.token, offered.node, offered.node_name, now), last_start=now)
+def proceed(job: JobRow, moved: Proceed, journal: Journal) -> JobRow:
+    for name in moved.skipped:
+        journal.log(job, "CHAIN_SKIP", f"step {name} counts as succeeded without a run")
+    if moved.progress.stalled and not (job.progress and job.progress.stalled):
+        reason = "nothing runs, waits or is paused, and no rule ends the chain"
+        journal.log(job, "CHAIN_STALLED", reason)
+        journal.signal(job, "job_chain_stalled", moved.progress.cause or reason)
+    return replace(job, progress=moved.progress)
 
 
 def overrun(job: JobRow, late: Overrun, journal: Journal) -> JobRow:
     if job.claim is not None and job.claim.token == late.token:
         journal.log(job, "OVER_MAX_DUR", f"the run that started at {show(job.claim.started)} is still going")
+        journal.signal(job, "job_over_max_dur")
+        return replace(job, claim=replace(job.claim, overruns_at=None))
     return job
 
 
@@ -140,12 +92,12 @@ def finish(job: JobRow, report: Finish, journal: Journal) -> JobRow | None:
         reason = f"the process died {MAX_DEATHS} times in a row while it had this run"
         report = Finish(report.token, Ending.FAILED, summary=reason, error=reason, error_code=1)
     job = close_attempt(job, report, journal)
-    if report.ending is Ending.FAILED and not (poisonous or claim.stopping):
+    if report.ending is Ending.FAILED and not (poisonous or claim.stopping or report.final):
         if (retrying := _retry(job, run, journal.now)) is not None:
             return retrying
     elif cut_short and not poisonous:
         return _recover(job, run, report.ending is Ending.DIED, journal)
-    return _end_run(job, run, _STATUSES.get(report.ending, JobState.STOPPED), journal)
+    return end_run(job, run, _STATUSES.get(report.ending, JobState.STOPPED), journal)
 
 
 def close_attempt(job: JobRow, report: Finish, journal: Journal) -> JobRow:
@@ -166,11 +118,20 @@ def close_attempt(job: JobRow, report: Finish, journal: Journal) -> JobRow:
         report.error_code,
         report.error or info,
         report.result,
+        report.output,
     )
     operation = "RECOVERY_RUN" if run.recovering else "RETRY_RUN" if run.retries else "RUN"
     journal.log(job, operation, info, _STATUSES.get(report.ending, JobState.STOPPED).value, details)
     last_error = info if report.ending in _STATUSES else job.last_error
-    return replace(job, claim=None, last_start=started, last_duration=duration, last_error=last_error)
+    return replace(
+        job,
+        claim=None,
+        last_start=started,
+        last_duration=duration,
+        last_error=last_error,
+        last_code=report.error_code,
+        progress=None,
+    )
 
 
 def _retry(job: JobRow, run: Run, now: int) -> JobRow | None:
@@ -185,15 +146,16 @@ def _retry(job: JobRow, run: Run, now: int) -> JobRow | None:
 
 def _recover(job: JobRow, run: Run, died: bool, journal: Journal) -> JobRow | None:
     if run.superseded or not job.spec.restart_on_recovery:
+        journal.signal(job, "job_stopped")
         return settle(job, journal, None if run.manual else JobState.STOPPED)
     due = min(run.due, journal.now)
     run = replace(run, due=due, attempt=run.attempt + 1, deaths=run.deaths + died, recovering=True)
     if run.manual:
         return replace(job, request=run)
-    return replace(job, retry=run) if job.enabled else job
+    return replace(job, retry=run) if job.enabled else give_back(job, run)
 
 
-def _end_run(job: JobRow, run: Run, status: JobState, journal: Journal) -> JobRow | None:
+def end_run(job: JobRow, run: Run, status: JobState, journal: Journal) -> JobRow | None:
     failed = status is JobState.FAILED
     in_a_row = job.failure_count
     if not run.superseded:
@@ -205,6 +167,7 @@ def _end_run(job: JobRow, run: Run, status: JobState, journal: Journal) -> JobRo
         failure_count=in_a_row,
         total_failures=job.total_failures + failed,
     )
+    journal.signal(job, _EVENTS[status], job.last_error if failed else None)
     if failed and job.enabled and job.at_failure_limit:
         return break_job(job, journal)
     if run.manual or run.superseded:

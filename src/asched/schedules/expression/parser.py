@@ -29,6 +29,8 @@ _PRODUCTS: _Operators = {"*": values.multiply, "/": values.divide}
 class Parser(Scanner):
     blanks = re.compile(r"(?:\s|--[^\n]*|/\*(?:[^*]|\*(?!/))*\*/)*")
 
+    reads_the_clock = False
+
     def whole(self) -> Term:
         term = self._condition()
         if not self.at_end:
@@ -158,6 +160,7 @@ class Parser(Scanner):
         if self.text.startswith("'", start):
             return self._constant(start, self._text() or None)
         if (name := (self.match(_NAME) or "").upper()) in NOW:
+            self.reads_the_clock = True
             return Term(lambda now: now, "the start of a run", now_plus_constant=True)
         if name in FUNCTIONS:
             return self._call(start, name, self._arguments())

@@ -25,11 +25,11 @@ SELECT group_concat(job.data)
 SELECT group_concat(data)
   FROM (SELECT data
           FROM asched_job
-         WHERE id < :before AND (:state IS NULL OR state = :state)
+         WHERE id < :before AND state = coalesce(:state, state)
          ORDER BY id DESC
          LIMIT :limit);
 
--- name: running_jobs
+-- name: claimed
 SELECT group_concat(data)
   FROM (SELECT data
           FROM asched_job INDEXED BY asched_job_claimed
@@ -40,7 +40,7 @@ SELECT group_concat(data)
 -- name: due_heads
 SELECT priority, due, job, lane
   FROM asched_head
- WHERE priority IN (1, 2, 3, 4, 5) AND due <= :now
+ WHERE priority IN (0, 1, 2, 3, 4, 5) AND due <= :now
  ORDER BY priority, due, job;
 
 -- name: due_in_lane
@@ -53,10 +53,14 @@ SELECT group_concat(json_array(priority, due, id))
 
 -- name: next_due
 SELECT min((SELECT min(due) FROM asched_head WHERE priority = level.column1 AND due > :now))
-  FROM (VALUES (1), (2), (3), (4), (5)) AS level;
+  FROM (VALUES (0), (1), (2), (3), (4), (5)) AS level;
 
 -- name: claimed_by
 SELECT group_concat(data) FROM asched_job WHERE node = :node;
+
+-- name: claims_by_lane
+SELECT json_group_object(lane, claims)
+  FROM (SELECT lane, count(*) AS claims FROM asched_job INDEXED BY asched_job_claimed WHERE node > 0 GROUP BY lane);
 
 -- name: marked_after
 SELECT group_concat(data)
@@ -120,7 +124,7 @@ DELETE FROM asched_use
        (SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]') FROM json_each(:pairs));
 
 -- name: append_history
-INSERT INTO asched_history (at, key, is_run, data)
+INSERT INTO asched_history (at, key, is_run, class, data)
 VALUES :rows;
 
 -- name: history
@@ -141,11 +145,34 @@ SELECT group_concat('[' || id || ',' || data || ']')
 
 -- name: purge
 DELETE FROM asched_history
- WHERE id IN (SELECT id FROM asched_history WHERE at <= :through LIMIT :limit);
+ WHERE id IN (SELECT id FROM asched_history WHERE class = :job_class AND at <= :through LIMIT :limit);
 
 -- name: purge_job
 DELETE FROM asched_history
  WHERE id IN (SELECT id FROM asched_history WHERE key = :key AND at <= :through LIMIT :limit);
+
+-- name: history_classes
+-- One look-up a class, however long the history is.
+WITH RECURSIVE found (class) AS (
+    SELECT min(class) FROM asched_history
+    UNION ALL
+    SELECT (SELECT min(class) FROM asched_history WHERE class > found.class) FROM found WHERE class IS NOT NULL
+)
+SELECT json_group_array(class) FROM found WHERE class IS NOT NULL;
+
+-- name: add_parts
+INSERT INTO asched_part (owner, at, data)
+VALUES :rows;
+
+-- name: parts
+SELECT group_concat('[' || id || ',' || data || ']')
+  FROM (SELECT id, data FROM asched_part WHERE owner = :owner AND id > :after ORDER BY id LIMIT :limit);
+
+-- name: delete_parts
+DELETE FROM asched_part WHERE owner = :owner AND id <= :through;
+
+-- name: purge_parts
+DELETE FROM asched_part WHERE id IN (SELECT id FROM asched_part WHERE at <= :through LIMIT :limit);
 
 -- name: task_names
 SELECT json_group_object(key, name) FROM asched_task;

@@ -12,19 +12,19 @@ INSERT INTO asched_meta VALUES ('format', 1), ('serial', 0);
 CREATE TABLE asched_job (
     id         INTEGER PRIMARY KEY,
     key        TEXT NOT NULL CONSTRAINT job_key_is_unique UNIQUE,
-    state      TEXT NOT NULL,
+    state      TEXT,  -- NULL for a step of a chain.
     lane       TEXT NOT NULL,
     priority   INTEGER NOT NULL,
     due        INTEGER,
     node       INTEGER,
     clock_mark INTEGER,
     data       TEXT NOT NULL,
-    CONSTRAINT a_claimed_job_is_not_due CHECK (node IS NULL OR due IS NULL)
+    CONSTRAINT a_claimed_job_is_not_due CHECK (node IS NULL OR node = 0 OR due IS NULL)
 );
 
 CREATE INDEX asched_job_waiting ON asched_job (lane, priority, due) WHERE due IS NOT NULL;
 
-CREATE INDEX asched_job_claimed ON asched_job (node) WHERE node IS NOT NULL;
+CREATE INDEX asched_job_claimed ON asched_job (node, lane) WHERE node IS NOT NULL;
 
 CREATE INDEX asched_job_marked ON asched_job (clock_mark) WHERE clock_mark IS NOT NULL;
 
@@ -59,12 +59,24 @@ CREATE TABLE asched_history (
     at     INTEGER NOT NULL,
     key    TEXT NOT NULL,
     is_run INTEGER NOT NULL,
+    class  TEXT NOT NULL,
     data   TEXT NOT NULL
 );
 
 CREATE INDEX asched_history_of_job ON asched_history (key);
 
-CREATE INDEX asched_history_age ON asched_history (at);
+CREATE INDEX asched_history_age ON asched_history (class, at);
+
+CREATE TABLE asched_part (
+    id    INTEGER PRIMARY KEY AUTOINCREMENT,
+    owner TEXT NOT NULL,
+    at    INTEGER,
+    data  TEXT NOT NULL
+);
+
+CREATE INDEX asched_part_of_owner ON asched_part (owner);
+
+CREATE INDEX asched_part_age ON asched_part (at) WHERE at IS NOT NULL;
 
 CREATE TABLE asched_task (
     key  TEXT PRIMARY KEY,

@@ -13,7 +13,7 @@ from typing import Any
 from msgspec import json
 from msgspec.structs import asdict
 
-from asched.core.rows import DefinitionRow, Entry, JobRow, JobState, Lease, NodeRow
+from asched.core.rows import DefinitionRow, Entry, JobRow, JobState, Lease, NodeRow, Part
 from asched.stores.protocol import Change, DefinitionChange, use_changes
 
 _TEXT = files("asched.stores.sqlite").joinpath("queries.sql").read_text(encoding="utf-8")
@@ -25,6 +25,7 @@ _JOBS = json.Decoder(list[JobRow])
 _ENTRIES = json.Decoder(list[tuple[int, Entry]])
 _DEFINITIONS = json.Decoder(list[DefinitionRow])
 _PAIRS = json.Decoder(list[tuple[str, str]])
+_PARTS = json.Decoder(list[tuple[int, Part]])
 _NODES = json.Decoder(list[NodeRow])
 _PLACES = json.Decoder(list[tuple[int, int, int]])
 _ID = attrgetter("id")
@@ -84,18 +85,25 @@ class SqliteTransaction:
         return {job.key: job for part in _parts(list(keys)) for job in self._jobs("jobs", keys=part)}
 
     async def list_jobs(self, state: JobState | None, before: int | None, limit: int) -> list[JobRow]:
-        query = "running_jobs" if state is JobState.RUNNING else "list_jobs"
-        return self._jobs(query, state=state, before=_NO_BOUND if before is None else before, limit=limit)
+        return self._jobs("list_jobs", state=state, before=_NO_BOUND if before is None else before, limit=limit)
 
-    async def due_jobs(self, now: int, accepts: Callable[[str], bool], limit: int) -> list[JobRow]:
-        best: list[tuple[int, int, int]] = []
+    async def claimed(self, before: int | None, limit: int) -> list[JobRow]:
+        return self._jobs("claimed", before=_NO_BOUND if before is None else before, limit=limit)
+
+    async def claims_by_lane(self) -> dict[str, int]:
+        return json.decode(self.value("claims_by_lane"), type=dict[str, int])
+
+    async def due_jobs(self, now: int, room: Callable[[str], int], limit: int, lowest: int = 5) -> list[JobRow]:
+        best, taken = list[tuple[int, int, int]](), dict[str, int]()
         with closing(self._connection.execute(QUERIES["due_heads"], {"now": now})) as heads:
             for priority, due, number, lane in heads:
-                if len(best) == limit and (priority, due, number) > best[-1]:
+                if priority > lowest or (len(best) == limit and (priority, due, number) > best[-1]):
                     break
-                if accepts(lane):
-                    places = self._list("due_in_lane", lane=lane, priority=priority, now=now, limit=limit)
-                    best = sorted(best + _PLACES.decode(places))[:limit]
+                if (most := min(limit, room(lane) - taken.get(lane, 0))) > 0:
+                    places = _PLACES.decode(
+                        self._list("due_in_lane", lane=lane, priority=priority, now=now, limit=most)
+                    )
+                    best, taken[lane] = sorted(best + places)[:limit], taken.get(lane, 0) + len(places)
         numbers = [number for _, _, number in best]
         jobs = {job.id: job for part in _parts(numbers) for job in self._jobs("jobs_by_id", ids=part)}
         return [jobs[number] for number in numbers]
@@ -116,15 +124,15 @@ class SqliteTransaction:
         self._insert("put_jobs", [_columns(new) for _, new in changes if new is not None])
         self._index(changes)
         queues = {
-            (job.lane, job.spec.job_priority)
-            for change in changes
-            for job in change
-            if job is not None and job.due is not None
+            (job.lane, job.priority) for change in changes for job in change if job is not None and job.due is not None
         }
         for part in _parts(list(queues)):
             self._write("delete_heads", queues=part)
             self._write("insert_heads", queues=part)
-        self._insert("append_history", [(each.at, each.key, int(bool(each.details)), _json(each)) for each in entries])
+        self._insert(
+            "append_history",
+            [(each.at, each.key, int(bool(each.details)), each.job_class, _json(each)) for each in entries],
+        )
 
     def _index(self, changes: Sequence[Change | DefinitionChange]) -> None:
         removed, added = use_changes(changes)
@@ -158,8 +166,26 @@ class SqliteTransaction:
         entries = self._list(query, key=key, runs_only=runs_only, before=bound, limit=limit)
         return sorted(_ENTRIES.decode(entries), key=itemgetter(0))
 
-    async def purge(self, through: int, key: str | None, limit: int) -> int:
-        return self._write("purge" if key is None else "purge_job", through=through, key=key, limit=limit)
+    async def purge(self, through: int, job_class: str, limit: int) -> int:
+        return self._write("purge", through=through, job_class=job_class, limit=limit)
+
+    async def purge_job(self, through: int, key: str, limit: int) -> int:
+        return self._write("purge_job", through=through, key=key, limit=limit)
+
+    async def history_classes(self) -> list[str]:
+        return json.decode(self.value("history_classes"), type=list[str])
+
+    async def add_parts(self, parts: Sequence[Part]) -> None:
+        self._insert("add_parts", [(part.owner, part.at, _json(part)) for part in parts])
+
+    async def parts(self, owner: str, after: int, limit: int) -> list[tuple[int, Part]]:
+        return sorted(_PARTS.decode(self._list("parts", owner=owner, after=after, limit=limit)), key=itemgetter(0))
+
+    async def delete_parts(self, owner: str, through: int | None = None) -> None:
+        self._write("delete_parts", owner=owner, through=_NO_BOUND if through is None else through)
+
+    async def purge_parts(self, through: int, limit: int) -> int:
+        return self._write("purge_parts", through=through, limit=limit)
 
     async def task_names(self) -> dict[str, str]:
         return json.decode(self.value("task_names"), type=dict[str, str])
@@ -191,4 +217,14 @@ class SqliteTransaction:
 
 def _columns(job: JobRow) -> tuple[object, ...]:
     node = job.claim and job.claim.node
-    return job.id, job.key, job.state.value, job.lane, job.spec.job_priority, job.due, node, job.clock_mark, _json(job)
+    return (
+        job.id,
+        job.key,
+        None if job.step else job.state.value,
+        job.lane,
+        job.priority,
+        job.due,
+        node,
+        job.clock_mark,
+        _json(job),
+    )

@@ -35,7 +35,7 @@ class Queue:
 
     def _make_ready(self, job: JobRow) -> None:
         assert job.due is not None
-        place = self._places[job.id] = (job.spec.job_priority, job.due, job.id)
+        place = self._places[job.id] = (job.priority, job.due, job.id)
         heappush(self._ready, place)
 
     def _move_to(self, now: int) -> None:
@@ -55,19 +55,24 @@ class Queue:
                 return place
         return None
 
-    def due(self, now: int, accepts: Callable[[str], bool], limit: int) -> list[JobRow]:
+    def due(self, now: int, room: Callable[[str], int], limit: int, lowest: int) -> list[JobRow]:
         self._move_to(now)
         if not self._places:
             return []
-        for lane in [lane for lane in self._parked if accepts(lane)]:
-            for _ in range(limit):
+        for lane in list(self._parked):
+            for _ in range(min(limit, room(lane))):
                 if (place := self._pop(self._parked[lane])) is None:
                     del self._parked[lane]
                     break
                 heappush(self._ready, place)
-        found: list[_Place] = []
+        found, taken = list[_Place](), dict[str, int]()
         while len(found) < limit and (place := self._pop(self._ready)) is not None:
-            if accepts(lane := self._jobs[place[2]].lane):
+            if place[0] > lowest:
+                heappush(self._ready, place)
+                break
+            lane = self._jobs[place[2]].lane
+            taken[lane] = count = taken.get(lane, 0) + 1
+            if count <= room(lane):
                 found.append(place)
             else:
                 heappush(self._parked.setdefault(lane, []), place)

@@ -1,15 +1,18 @@
 """A store in this process's memory. Simulations use it too."""
 
 import threading
+from bisect import bisect_right
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from heapq import heappop, heappush
 from itertools import islice
+from operator import itemgetter
 
 from msgspec.structs import replace
 
-from asched.core.rows import DefinitionRow, Entry, JobRow, JobState, Lease, NodeRow
+from asched.core.rows import DefinitionRow, Entry, JobRow, JobState, Lease, NodeRow, Part
+from asched.stores.memory.history import History, newest
+from asched.stores.memory.queue import Queue
 from asched.stores.protocol import Change, DefinitionChange, Operation, T, use_changes
-from asched.stores.queue import Queue
 
 
 class MemoryStore:
@@ -44,54 +47,6 @@ class MemoryStore:
         """Nobody else writes here."""
 
 
-class _History:
-    def __init__(self) -> None:
-        self.entries: dict[int, Entry] = {}
-        self.by_key: dict[str, dict[int, Entry]] = {}
-        self._ages: list[tuple[int, int]] = []  # A heap of (time, id); it may name deleted entries.
-        self.last_id = 0
-
-    def append(self, entry: Entry) -> None:
-        self.last_id += 1
-        self._add(self.last_id, entry)
-
-    def _add(self, number: int, entry: Entry) -> None:
-        self.entries[number] = self.by_key.setdefault(entry.key, {})[number] = entry
-        heappush(self._ages, (entry.at, number))
-
-    def remove(self, numbers: Iterable[int]) -> dict[int, Entry]:
-        removed = {number: self.entries.pop(number) for number in numbers}
-        for number, entry in removed.items():
-            of_job = self.by_key[entry.key]
-            del of_job[number]
-            if not of_job:
-                del self.by_key[entry.key]
-        return removed
-
-    def restore(self, removed: dict[int, Entry]) -> None:
-        everything = sorted((self.entries | removed).items())
-        self.entries, self.by_key, self._ages = {}, {}, []
-        for number, entry in everything:
-            self._add(number, entry)
-
-    def oldest(self, through: int, limit: int) -> list[int]:
-        numbers: list[int] = []
-        while self._ages and self._ages[0][0] <= through and len(numbers) < limit:
-            if (number := heappop(self._ages)[1]) in self.entries:
-                numbers.append(number)
-        return numbers
-
-
-def _newest(rows: dict[int, T], before: int | None) -> Iterable[int]:
-    """The ids under `before` in a dictionary that is in the order of its ids, highest first."""
-    if before is None or not rows:
-        return reversed(rows)
-    first, last = next(iter(rows)), next(reversed(rows))
-    if last - first < 8 * len(rows):  # Dense ids: counting down beats walking past all newer ones.
-        return filter(rows.__contains__, range(min(before - 1, last), first - 1, -1))
-    return filter(before.__gt__, reversed(rows))
-
-
 class _Tables:
     def __init__(self) -> None:
         self.wrote = False
@@ -101,7 +56,9 @@ class _Tables:
         self._by_id: dict[int, JobRow] = {}
         self._claims: dict[int, set[int]] = {}
         self._queue = Queue(self._by_id)
-        self._history = _History()
+        self._history = History()
+        self._parts: dict[str, list[tuple[int, Part]]] = {}
+        self._last_part = 0
         self._definitions: dict[str, DefinitionRow] = {}
         self._users: dict[str, set[str]] = {}
         self._tasks: dict[str, str] = {}
@@ -124,11 +81,18 @@ class _Tables:
         return {key: self._jobs[key] for key in keys if key in self._jobs}
 
     async def list_jobs(self, state: JobState | None, before: int | None, limit: int) -> list[JobRow]:
-        jobs = map(self._by_id.__getitem__, _newest(self._by_id, before))
-        return list(islice((job for job in jobs if state in (None, job.state)), limit))[::-1]
+        jobs = map(self._by_id.__getitem__, newest(self._by_id, before))
+        return list(islice((job for job in jobs if state in (None, job.state) and job.step is None), limit))[::-1]
 
-    async def due_jobs(self, now: int, accepts: Callable[[str], bool], limit: int) -> list[JobRow]:
-        return self._queue.due(now, accepts, limit)
+    async def claimed(self, before: int | None, limit: int) -> list[JobRow]:
+        numbers = sorted(n for numbers in self._claims.values() for n in numbers if before is None or n < before)
+        return [self._by_id[number] for number in numbers[-limit:]]
+
+    async def due_jobs(self, now: int, room: Callable[[str], int], limit: int, lowest: int = 5) -> list[JobRow]:
+        return self._queue.due(now, room, limit, lowest)
+
+    async def claims_by_lane(self) -> dict[str, int]:
+        return Counter(self._by_id[number].lane for node, numbers in self._claims.items() if node for number in numbers)
 
     async def next_due(self, now: int) -> int | None:
         return self._queue.next_due(now)
@@ -208,19 +172,52 @@ class _Tables:
         self, key: str | None, runs_only: bool, before: int | None, limit: int
     ) -> list[tuple[int, Entry]]:
         entries = self._history.entries if key is None else self._history.by_key.get(key, {})
-        numbers = (number for number in _newest(entries, before) if entries[number].details or not runs_only)
+        numbers = (number for number in newest(entries, before) if entries[number].details or not runs_only)
         return [(number, entries[number]) for number in islice(numbers, limit)][::-1]
 
-    async def purge(self, through: int, key: str | None, limit: int) -> int:
-        if key is None:
-            numbers = self._history.oldest(through, limit)
-        else:
-            of_job = self._history.by_key.get(key, {})
-            numbers = list(islice((number for number in of_job if of_job[number].at <= through), limit))
+    async def purge(self, through: int, job_class: str, limit: int) -> int:
+        return self._forget(self._history.oldest(through, job_class, limit))
+
+    async def purge_job(self, through: int, key: str, limit: int) -> int:
+        of_job = self._history.by_key.get(key, {})
+        return self._forget(list(islice((number for number in of_job if of_job[number].at <= through), limit)))
+
+    def _forget(self, numbers: list[int]) -> int:
         if numbers:
             removed = self._history.remove(numbers)
             self._undo_by(lambda: self._history.restore(removed))
         return len(numbers)
+
+    async def history_classes(self) -> list[str]:
+        return self._history.classes()
+
+    async def add_parts(self, parts: Sequence[Part]) -> None:
+        for part in parts:
+            self._last_part += 1
+            self._parts.setdefault(part.owner, []).append((self._last_part, part))
+        self._undo_by(lambda: [self._parts[part.owner].pop() for part in parts])
+
+    async def parts(self, owner: str, after: int, limit: int) -> list[tuple[int, Part]]:
+        parts = self._parts.get(owner, [])
+        first = bisect_right(parts, after, key=itemgetter(0))
+        return parts[first : first + limit]
+
+    async def delete_parts(self, owner: str, through: int | None = None) -> None:
+        if (parts := self._parts.get(owner)) is not None:
+            gone = parts[: None if through is None else bisect_right(parts, through, key=itemgetter(0))]
+            del parts[: len(gone)]
+            if not parts:
+                del self._parts[owner]
+            self._undo_by(lambda: self._parts.update({owner: gone + self._parts.get(owner, [])}))
+
+    async def purge_parts(self, through: int, limit: int) -> int:
+        aging = (parts for parts in self._parts.values() if parts and parts[0][1].at is not None)
+        old = (pair for parts in aging for pair in parts if pair[1].at is not None and pair[1].at <= through)
+        if gone := dict(islice(old, limit)):
+            owners = {part.owner for part in gone.values()}
+            kept = {owner: [pair for pair in self._parts[owner] if pair[0] not in gone] for owner in owners}
+            self._set("_parts", self._parts | kept)
+        return len(gone)
 
     async def task_names(self) -> dict[str, str]:
         return dict(self._tasks)

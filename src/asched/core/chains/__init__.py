@@ -1,0 +1,1 @@
+"""Chains, as pure logic: `rules` reads Oracle's grammar, `plan` indexes a chain, `walk` moves a run on."""

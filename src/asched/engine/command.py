@@ -1,0 +1,127 @@
+"""A task that runs another program."""
+
+import asyncio
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import cast
+
+from asched.engine.context import CurrentRun, current_run
+from asched.errors import InvalidValueError, JobError, brief
+
+MAX_OUTPUT = 64 * 1024
+_TERM_SECONDS = 3.0  # Between SIGTERM and SIGKILL; within the grace that a shutdown gives a coroutine.
+_PIPE_BYTES = 1024 * 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    """Runs `argv` followed by the job's arguments, with no shell. `env` adds to the process's environment."""
+
+    argv: Sequence[str | os.PathLike[str]]
+    cwd: str | os.PathLike[str] | None = None
+    env: Mapping[str, str] | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        argv = self.argv if isinstance(self.argv, list | tuple) else []
+        if not argv or not all(isinstance(each, str | os.PathLike) for each in argv):
+            raise InvalidValueError(
+                f"argv={brief(self.argv)} is no list of texts. No shell reads it: write ['tar', '-czf', 'backup.tgz']."
+            )
+        if self.env is not None and not (
+            isinstance(self.env, Mapping) and all(isinstance(each, str) for pair in self.env.items() for each in pair)
+        ):
+            raise InvalidValueError("env is not allowed as it is. Pass a dict from names to texts.")
+        if self.cwd is not None and not isinstance(self.cwd, str | os.PathLike):
+            raise InvalidValueError(f"cwd={brief(self.cwd)} is no path. Pass the folder to run in.")
+
+    async def __call__(self, /, *arguments: str | int | float) -> None:
+        run, loop = current_run(), asyncio.get_running_loop()
+        env = {**os.environ, **(self.env or {})}
+        if isinstance(run.credential, str):
+            env["ASCHED_CREDENTIAL"] = run.credential
+        # A pipe of our own, so that a daemon which the command leaves behind cannot keep the run open.
+        with _Tail(run) as tail:
+            transport, watcher = await loop.subprocess_exec(
+                _Exit,
+                *self.argv,
+                *map(str, arguments),
+                stdin=subprocess.DEVNULL,
+                stdout=tail.write_end,
+                stderr=tail.write_end,
+                cwd=self.cwd,
+                env=env,
+                start_new_session=True,
+            )
+            try:
+                await watcher.exited.wait()
+            except asyncio.CancelledError:
+                await _end_group(transport.get_pid(), watcher)
+                raise
+            finally:
+                status = cast("int", transport.get_returncode())
+                transport.close()
+        if status:
+            how = f"exited with status {status}" if status > 0 else f"was killed by signal {-status}"
+            raise JobError(f"{os.path.basename(self.argv[0])} {how}", code=status if status > 0 else 128 - status)
+
+
+class _Exit(asyncio.SubprocessProtocol):
+    def __init__(self) -> None:
+        self.exited = asyncio.Event()
+
+    def process_exited(self) -> None:
+        self.exited.set()
+
+
+async def _end_group(group: int, watcher: _Exit) -> None:
+    """The wait is in real time, since the processes are real even in a simulation."""
+
+    def wait_until_empty() -> None:
+        deadline = time.monotonic() + _TERM_SECONDS
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, signal.SIGTERM)
+            while time.monotonic() < deadline:
+                time.sleep(0.01)
+                os.killpg(group, 0)
+
+    try:
+        await asyncio.to_thread(wait_until_empty)
+    finally:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, signal.SIGKILL)
+    await watcher.exited.wait()
+
+
+class _Tail:
+    """Reads a pipe, and leaves the end of what came through it as the run's output."""
+
+    def __init__(self, run: CurrentRun) -> None:
+        self._run, self._kept = run, bytearray()
+        self._room = MAX_OUTPUT + run._secrets.longest  # So that a secret is hidden before it is cut.
+        self._read_end, self.write_end = os.pipe()
+        os.set_blocking(self._read_end, False)
+
+    def __enter__(self) -> "_Tail":
+        asyncio.get_running_loop().add_reader(self._read_end, self._read)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        asyncio.get_running_loop().remove_reader(self._read_end)
+        self._read()
+        os.close(self._read_end)
+        os.close(self.write_end)
+        cut = len(self._kept) == self._room and self._room - MAX_OUTPUT
+        hidden = self._run._secrets.hide(self._kept.decode(errors="replace")).encode()
+        if cut:  # It may begin with the end of a secret.
+            hidden = hidden[cut:]
+        self._run._output = hidden[-MAX_OUTPUT:].decode(errors="ignore").replace("\x00", "\ufffd")
+
+    def _read(self) -> None:
+        with suppress(BlockingIOError):
+            self._kept += os.read(self._read_end, _PIPE_BYTES)
+            del self._kept[: -self._room]

@@ -1,0 +1,82 @@
+"""A task that runs SQL statements."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from asched.engine.context import current_run
+from asched.engine.settings import MEMORY, store_address
+from asched.engine.world import World, absolute
+from asched.errors import InvalidValueError, StateError, brief
+
+_BUSY_SECONDS = 10.0
+_QUOTED_OR_MARK = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/|(\?[0-9]*|;)""", re.DOTALL)
+
+
+@dataclass(frozen=True, slots=True)
+class Sql:
+    """Runs `statements` in one transaction, on the store's database or another. Returns the rows changed.
+
+    The job's arguments are bound in each statement: a dict to `:name`, a list to `?` from its start.
+    """
+
+    statements: str | Sequence[str]
+    database: str | os.PathLike[str] | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        texts = self.statements if isinstance(self.statements, list | tuple) else [self.statements]
+        if not texts or not all(isinstance(text, str) and text.strip() for text in texts):
+            raise InvalidValueError(f"statements={brief(self.statements)} is no SQL. Pass a text, or a list of texts.")
+        if self.database is not None:
+            store_address(self.database)
+
+    def __call__(
+        self, /, *positional: str | int | float | bool | None, **named: str | int | float | bool | None
+    ) -> int:
+        import sqlite3
+
+        run = current_run()
+        address = run._store if self.database is None else store_address(self.database)
+        if not World.current.real_stores:
+            raise StateError(
+                "An Sql task does not touch its database in a simulation. Give it a stand-in, or pass real_stores=True."
+            )
+        if address == MEMORY:
+            raise StateError("The memory store has no database for an Sql task to run in. Pass database=... to Sql.")
+        uri = f"{Path(absolute(address)).as_uri()}?mode=rw"  # A mistyped path must not make a file.
+        with closing(sqlite3.connect(uri, uri=True, isolation_level=None, timeout=_BUSY_SECONDS)) as db:
+            db.execute("PRAGMA synchronous = FULL")
+            db.execute("BEGIN IMMEDIATE")
+            db.set_progress_handler(lambda: run.cancelled, 10_000)
+            db.set_authorizer(lambda action, *_: sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_TRANSACTION else 0)
+            for statement in self._split():
+                for _ in db.execute(statement, named or _as_many_as(statement, positional)):
+                    pass
+            db.set_authorizer(None)
+            db.execute("ROLLBACK" if run.cancelled else "COMMIT")
+            return db.total_changes
+
+    def _split(self) -> list[str]:
+        import sqlite3
+
+        statements = []
+        for text in [self.statements] if isinstance(self.statements, str) else self.statements:
+            start = 0
+            for mark in _QUOTED_OR_MARK.finditer(text):
+                if mark[1] == ";" and sqlite3.complete_statement(text[start : mark.end()]):
+                    statements.append(text[start : mark.end()])
+                    start = mark.end()
+            statements.append(text[start:])
+        return statements
+
+
+def _as_many_as(statement: str, values: Sequence[Any]) -> Sequence[Any] | Mapping[str, Any]:
+    count = 0
+    for mark in _QUOTED_OR_MARK.finditer(statement):
+        if mark[1] and mark[1] != ";":
+            count = max(count, int(mark[1][1:])) if mark[1] != "?" else count + 1
+    return values[:count]

@@ -1,0 +1,62 @@
+"""The memory store's history: by id, by job, and by age within each class."""
+
+from collections.abc import Iterable
+from heapq import heappop, heappush
+
+from asched.core.rows import Entry
+from asched.stores.protocol import T
+
+
+class History:
+    def __init__(self) -> None:
+        self.entries: dict[int, Entry] = {}
+        self.by_key: dict[str, dict[int, Entry]] = {}
+        self._ages: dict[str, list[tuple[int, int]]] = {}  # Heaps of (time, id); they may name deleted entries.
+        self.last_id = 0
+
+    def append(self, entry: Entry) -> None:
+        self.last_id += 1
+        self._add(self.last_id, entry)
+
+    def _add(self, number: int, entry: Entry) -> None:
+        self.entries[number] = self.by_key.setdefault(entry.key, {})[number] = entry
+        heappush(self._ages.setdefault(entry.job_class, []), (entry.at, number))
+
+    def remove(self, numbers: Iterable[int]) -> dict[int, Entry]:
+        removed = {number: self.entries.pop(number) for number in numbers}
+        for number, entry in removed.items():
+            of_job = self.by_key[entry.key]
+            del of_job[number]
+            if not of_job:
+                del self.by_key[entry.key]
+        return removed
+
+    def restore(self, removed: dict[int, Entry]) -> None:
+        everything = sorted((self.entries | removed).items())
+        self.entries, self.by_key, self._ages = {}, {}, {}
+        for number, entry in everything:
+            self._add(number, entry)
+
+    def classes(self) -> list[str]:
+        for ages in self._ages.values():
+            while ages and ages[0][1] not in self.entries:
+                heappop(ages)
+        return sorted(job_class for job_class, ages in self._ages.items() if ages)
+
+    def oldest(self, through: int, job_class: str, limit: int) -> list[int]:
+        """Takes their ids off the heap, so the caller must remove them."""
+        ages, numbers = self._ages.get(job_class, []), list[int]()
+        while ages and ages[0][0] <= through and len(numbers) < limit:
+            if (number := heappop(ages)[1]) in self.entries:
+                numbers.append(number)
+        return numbers
+
+
+def newest(rows: dict[int, T], before: int | None) -> Iterable[int]:
+    """The ids under `before` in a dictionary that is in the order of its ids, highest first."""
+    if before is None or not rows:
+        return reversed(rows)
+    first, last = next(iter(rows)), next(reversed(rows))
+    if last - first < 8 * len(rows):  # Dense ids: counting down beats walking past all newer ones.
+        return filter(rows.__contains__, range(min(before - 1, last), first - 1, -1))
+    return filter(before.__gt__, reversed(rows))
