@@ -6,7 +6,7 @@ import pytest
 from support import asched
 
 from asched import InvalidValueError
-from asched.cli.typed import read_date, read_duration
+from asched.typed import read_date, read_duration
 
 APP = """
 from contextlib import asynccontextmanager

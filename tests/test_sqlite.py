@@ -70,12 +70,12 @@ async def test_it_shares_a_file_with_the_application(tmp_path):
         assert (await scheduler.wait_job(await scheduler.submit("work"))).status == "SUCCEEDED"
     assert (sql(path, "SELECT * FROM job"), sql(path, "PRAGMA user_version")) == ([("mine",)], [(42,)])
     names = [name for (name,) in sql(path, "SELECT name FROM sqlite_master")]
-    assert [name for name in names if not name.startswith(("asched_", "sqlite_"))] == ["job"]
+    assert [name for name in names if not name.startswith(("asched_", "sqlite_", "user_", "dba_"))] == ["job"]
 
 
 async def test_commits_are_fully_synced(path):
     async def pragmas(tx):
-        return [tx._connection.execute(f"PRAGMA {name}").fetchone()[0] for name in ("journal_mode", "synchronous")]
+        return [(await tx.execute(f"PRAGMA {name}", ()))[0][0][0] for name in ("journal_mode", "synchronous")]
 
     async with Scheduler(path) as scheduler:
         assert await scheduler._session.node.store.write(pragmas) == ["wal", 2]

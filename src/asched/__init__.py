@@ -3,6 +3,7 @@
 from asched.core.attributes import Retry
 from asched.core.chains.definition import Chain, Rule, Step
 from asched.core.definitions import Job, JobClass, Program, Schedule, Window
+from asched.core.payloads import UNDEFINED
 from asched.core.rows import JobState
 from asched.engine.chain_verbs import RunningStep
 from asched.engine.clock import Clock
@@ -12,6 +13,7 @@ from asched.engine.sql import Sql
 from asched.engine.views import JobInfo, LogEntry, RunDetails, RunningJob
 from asched.errors import (
     AlreadyExistsError,
+    FailureLimitError,
     InvalidValueError,
     JobError,
     NotFoundError,
@@ -19,16 +21,18 @@ from asched.errors import (
     StateError,
     StoreError,
 )
-from asched.previews import describe, next_runs
+from asched.previews import describe, evaluate, next_runs
 from asched.scheduler import Scheduler
 
 __all__ = [
+    "UNDEFINED",
     "AlreadyExistsError",
     "Chain",
     "Clock",
     "Command",
     "CurrentRun",
     "Event",
+    "FailureLimitError",
     "InvalidValueError",
     "Job",
     "JobClass",
@@ -53,5 +57,6 @@ __all__ = [
     "Window",
     "current_run",
     "describe",
+    "evaluate",
     "next_runs",
 ]

@@ -2,10 +2,23 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Self
 
 
 class SchedulerError(Exception):
-    """The base of every error that asched raises. A refused call has changed nothing."""
+    """The base of every error that asched raises. A refused call has changed nothing.
+
+    `code` is the number that Oracle gives the same refusal, where asched knows of one.
+    """
+
+    def __init__(self, message: str = "", code: int | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+
+    def about(self, subject: str) -> Self:
+        """The same error, with what it concerns in front."""
+        self.args = (f"{subject}: {self}",)
+        return self
 
 
 class InvalidValueError(SchedulerError, ValueError):
@@ -26,6 +39,14 @@ class StateError(SchedulerError):
 
 class StoreError(SchedulerError):
     """The store cannot be opened, read or written."""
+
+
+class FailureLimitError(StateError):
+    """The job is broken or at its `max_failures`, so only a forced run may start."""
+
+
+class IncompleteError(InvalidValueError):
+    """A job lacks an argument or its action. A disabled one may, until it is enabled."""
 
 
 class JobError(Exception):

@@ -1,15 +1,19 @@
 """What a schedule means, and when it will fire."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from asched.core import checks
+from asched.core.definitions import Schedule
+from asched.core.specs import to_spec
 from asched.engine.world import World
 from asched.errors import InvalidValueError, brief
 from asched.instants import to_datetime, to_instant, to_micros
 from asched.schedules import never_fires, timetable
 from asched.schedules.describe import in_words
+from asched.schedules.expression import parse_expression
+from asched.schedules.languages import plain
 from asched.schedules.named import Named
 from asched.schedules.timetable import Timetable
 from asched.schedules.zones import zone_name, zone_named
@@ -31,9 +35,9 @@ def next_runs(
     start_date: datetime | None = None,
     after: datetime | None = None,
     timezone: str | ZoneInfo | None = None,
-    schedules: Mapping[str, str] | None = None,
+    schedules: Mapping[str, str] | Sequence[Schedule] | None = None,
 ) -> Iterator[datetime]:
-    """The occurrences later than `after` (default: now). `schedules` has the text of those that it names.
+    """The occurrences later than `after` (default: now). `schedules` has those that it names, or their text.
 
     With no `start_date`, they are those of a job that is made at `after`.
     """
@@ -51,11 +55,21 @@ def next_runs(
     return _from(first, table, zone_named(zone).info)
 
 
-def _named(schedules: Mapping[str, str] | None) -> tuple[Named, ...]:
+def evaluate(expression: str, *, at: datetime | None = None, timezone: str | ZoneInfo = "UTC") -> datetime | None:
+    """What a date expression gives at `at` (default: now), whether or not that is in the future."""
+    now = to_instant(World.current.clock.now() if at is None else checks.moment("at", at))
+    zone = zone_named(zone_name(timezone))
+    value = parse_expression(plain(checks.text("expression", expression))).value_at(now, zone)
+    return None if value is None else to_datetime(value).astimezone(zone.info)
+
+
+def _named(schedules: Mapping[str, str] | Sequence[Schedule] | None) -> tuple[Named, ...]:
     if schedules is None:
         return ()
+    if isinstance(schedules, list | tuple) and all(isinstance(each, Schedule) for each in schedules):
+        return tuple(to_spec(each, "UTC", str).named(each.name) for each in schedules)
     if not isinstance(schedules, Mapping) or not all(isinstance(text, str) for text in schedules.values()):
-        raise InvalidValueError(f"schedules={brief(schedules)} is not allowed. Pass a dict from names to text.")
+        raise InvalidValueError(f"schedules={brief(schedules)} is not allowed. Pass Schedules, or a dict of texts.")
     return tuple(Named(checks.name("schedules", name), text) for name, text in schedules.items())
 
 

@@ -21,8 +21,10 @@ from asched.engine.session import Session, not_running
 from asched.engine.settings import Lifespan, Settings, store_address
 from asched.engine.verbs import IfExists
 from asched.engine.views import JobInfo, LogEntry, RunDetails, RunningJob
-from asched.errors import InvalidValueError, StateError
+from asched.engine.world import World
+from asched.errors import InvalidValueError, JobError, StateError
 from asched.instants import to_instant, to_micros
+from asched.names import key_of
 from asched.schedules.zones import zone_name
 
 T = TypeVar("T")
@@ -47,6 +49,7 @@ class Scheduler:
         max_concurrency: int = 100,
         execute: bool = True,
         node: str | None = None,
+        labels: Sequence[str] = (),
         drain: timedelta = timedelta(seconds=25),
         lease: timedelta = timedelta(seconds=30),
         log_history: timedelta = timedelta(days=30),
@@ -60,6 +63,7 @@ class Scheduler:
             max_concurrency=max_concurrency,
             execute=execute,
             node=node,
+            labels=frozenset(map(key_of, references("labels", labels))),
             drain=drain,
             lease=lease,
             log_history=log_history,
@@ -73,6 +77,10 @@ class Scheduler:
     def timezone(self) -> ZoneInfo:
         """The zone of jobs that name none."""
         return ZoneInfo(self._settings.timezone)
+
+    def now(self) -> datetime:
+        """The time by this scheduler's clock."""
+        return (self._settings.clock or World.current.clock).now()
 
     async def __aenter__(self) -> Self:
         if self._session is not None:
@@ -98,10 +106,10 @@ class Scheduler:
             while True:
                 await asyncio.Event().wait()
 
-    async def _call(self, verb: Callable[..., Coroutine[Any, Any, T]], *args: Any) -> T:
+    async def _call(self, verb: Callable[..., Coroutine[Any, Any, T]], *args: Any, joins: bool = True) -> T:
         if self._session is None:
             raise not_running()
-        return await self._session.call(verb, *args)
+        return await self._session.call(verb, *args, joins=joins)
 
     @overload
     def task(self, fn: Function, name: str | None = None, aliases: Iterable[str] = ()) -> Function: ...
@@ -147,9 +155,9 @@ class Scheduler:
         if self._session is not None:
             self._session.refresh()
 
-    async def create(self, *definitions: Definition, if_exists: IfExists = "error") -> None:
-        """Stores all of the definitions or none."""
-        await self._call(verbs.create, check_definitions(definitions), if_exists)
+    async def create(self, *definitions: Definition, if_exists: IfExists = "error", connection: object = None) -> None:
+        """Stores all of the definitions or none; with `connection`, as part of its transaction."""
+        await self._call(verbs.create, check_definitions(definitions), if_exists, connection, joins=connection is None)
 
     async def submit(
         self,
@@ -159,15 +167,18 @@ class Scheduler:
         delay: timedelta | None = None,
         name: str | None = None,
         if_exists: IfExists = "error",
+        connection: object = None,
         **attributes: Any,
     ) -> str:
-        """Makes a one-off job and returns its name."""
+        """Makes a one-off job and returns its name. With `connection`, it exists only if that commits."""
         check_attribute_names(attributes, given="job_action")
         if delay is not None and attributes.get("start_date") is not None:
             raise InvalidValueError("delay and start_date both say when the job starts. Pass one of them.")
         wait = None if delay is None else to_micros(checks.duration("delay", delay))
         job = Job("(unnamed)" if name is None else name, action, arguments=arguments, **attributes)
-        return await self._call(verbs.submit, job, name is not None, wait, if_exists)
+        return await self._call(
+            verbs.submit, job, name is not None, wait, if_exists, connection, joins=connection is None
+        )
 
     async def get(self, name: str) -> Definition:
         """The definition as it stands."""
@@ -175,7 +186,15 @@ class Scheduler:
 
     async def set_attribute(self, name: str, **attributes: Any) -> None:
         """Changes all of the attributes or none, from the next run on. `None` restores a default."""
-        await self._call(verbs.set_attribute, _name(name), attributes)
+        await self._call(verbs.modify, _name(name), attributes)
+
+    async def modify(self, name: str, change: Callable[[Any], Mapping[str, Any]]) -> None:
+        """Sets the attributes that `change` returns for the definition as it stands, in one transaction."""
+        await self._call(verbs.modify, _name(name), change)
+
+    async def break_job(self, name: str, reason: str = "broken by hand") -> None:
+        """Makes the job BROKEN. A run in flight goes on."""
+        await self._call(verbs.apply, _name(name), inputs.Break(checks.name("reason", reason)))
 
     async def enable(self, name: str) -> None:
         """Starts a disabled, broken or ended job again, with `failure_count` at 0."""
@@ -185,22 +204,42 @@ class Scheduler:
         """Keeps the job from starting. A run in flight goes on."""
         await self._call(verbs.switch, _name(name), False)
 
-    async def drop(self, name: str, force: bool = False) -> None:
-        """Deletes the job and keeps its history. `force` stops a run in flight."""
-        await self._call(verbs.drop, _name(name), checks.flag("force", force))
+    async def drop(self, name: str, force: bool = False, *, defer: bool = False) -> None:
+        """Deletes it; a job's history stays. `force` stops a run in flight, and `defer` lets that end first."""
+        if checks.flag("force", force) & checks.flag("defer", defer):
+            raise InvalidValueError("force stops the run and defer lets it end. Pass one of them.")
+        await self._call(verbs.drop, _name(name), force, defer)
 
-    async def reschedule(self, name: str, at: datetime) -> None:
-        """Moves the next run alone."""
-        await self._call(verbs.apply, _name(name), inputs.Reschedule(to_instant(checks.moment("at", at))))
+    async def reschedule(self, name: str, at: datetime, **attributes: Any) -> None:
+        """Moves the next run alone, after setting any `attributes` in the same transaction."""
+        await self._call(verbs.modify, _name(name), attributes, to_instant(checks.moment("at", at)))
 
     @overload
-    async def run_job(self, name: str, *, force: bool = False, wait: Literal[True] = True) -> RunDetails: ...
+    async def run_job(
+        self, name: str, *, force: bool = False, wait: Literal[True] = True, counted: bool = True, raises: bool = False
+    ) -> RunDetails: ...
     @overload
-    async def run_job(self, name: str, *, force: bool = False, wait: bool) -> RunDetails | None: ...
-    async def run_job(self, name: str, *, force: bool = False, wait: bool = True) -> RunDetails | None:
-        """Runs the job now, beside its schedule. Its error is in the record, not raised."""
-        found = await self._call(waiting.run_job, _name(name), checks.flag("force", force), checks.flag("wait", wait))
-        return found and views.run_details(*found)
+    async def run_job(
+        self, name: str, *, force: bool = False, wait: bool, counted: bool = True
+    ) -> RunDetails | None: ...
+    async def run_job(
+        self, name: str, *, force: bool = False, wait: bool = True, counted: bool = True, raises: bool = False
+    ) -> RunDetails | None:
+        """Runs the job now, beside its schedule. Unless it is `counted`, the run shows only in the history.
+
+        Its error is in the record. With `raises` it is raised: as it was if it ran here, else as a `JobError`.
+        """
+        flags = checks.flag("force", force), checks.flag("wait", wait), checks.flag("counted", counted)
+        if (found := await self._call(waiting.run_job, _name(name), *flags)) is None:
+            return None
+        number, entry, error = found
+        run = views.run_details(number, entry)
+        if raises and run.status != "SUCCEEDED":
+            own = isinstance(error, Exception) and run.status == "FAILED"
+            raise (
+                error if own and error else JobError(f"{run.job_name} {run.status}: {entry.info}", run.error_code or 1)
+            )
+        return run
 
     async def wait_job(self, name: str) -> RunDetails:
         """Waits until the job has ended, broken or been dropped, and returns its last attempt."""
@@ -235,10 +274,10 @@ class Scheduler:
             changes,
         )
 
-    async def generate_job_name(self, prefix: str = verbs.NAME_PREFIX) -> str:
+    async def generate_job_name(self, prefix: str = verbs.NAME_PREFIX, *, connection: object = None) -> str:
         """`prefix` and a number that this store has not given out before."""
         checked = "" if prefix == "" else checks.name("prefix", prefix, checks.MAX_NAME - _DIGITS_IN_A_NAME)
-        return await self._call(verbs.generate_job_name, checked)
+        return await self._call(verbs.generate_job_name, checked, connection, joins=connection is None)
 
     async def purge_log(self, older_than: timedelta, job_name: str | None = None) -> int:
         """Deletes history that is at least that old, and returns the number of rows."""

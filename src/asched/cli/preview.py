@@ -9,9 +9,9 @@ from zoneinfo import ZoneInfo
 import typer
 
 from asched import InvalidValueError, describe, next_runs
-from asched.cli.typed import read_date
 from asched.engine.clock import SystemClock
 from asched.schedules.zones import zone_name
+from asched.typed import read_date
 
 
 def preview(

@@ -13,12 +13,12 @@ import typer
 
 from asched import InvalidValueError, SchedulerError
 from asched.cli.loading import Target, describe, load_scheduler
-from asched.cli.typed import read_date, read_duration
 from asched.engine.clock import SystemClock
 from asched.instants import LAST_INSTANT, to_instant, to_micros
 from asched.names import key_of
 from asched.schedules.wording import duration_words
 from asched.sim.forecast import Forecast, Scenario, forecast
+from asched.typed import read_date, read_duration
 
 _SLOTS = 30
 _MARKS = {None: " ", "SUCCEEDED": "+", "MISSED": "m", "STOPPED": "s", "FAILED": "x", "BROKEN": "B"}

@@ -62,7 +62,7 @@ class Checked:
                     object.__setattr__(self, attribute, default if unset else CHECKS[attribute](attribute, value))
             self._check()
         except InvalidValueError as error:
-            raise InvalidValueError(f"{type(self).__name__} {self.name!r}: {error}") from None
+            raise error.about(f"{type(self).__name__} {self.name!r}") from None
 
     def _check(self) -> None:
         """Checks the attributes together."""
@@ -93,6 +93,12 @@ def _arguments(what: str, value: object) -> Arguments:
     )
 
 
+def _argument_names(what: str, value: object) -> list[str | None] | tuple[()]:
+    if not isinstance(value, list | tuple):
+        raise InvalidValueError(f"{what}={brief(value)} is not allowed. Pass a list with a name for each position.")
+    return [each and checks.name(what, each) for each in value] or ()
+
+
 def _restart(what: str, value: object) -> bool | Retry:
     if not isinstance(value, bool | Retry):
         raise InvalidValueError(f"{what}={brief(value)} is not allowed. Pass True, False or Retry(times, delay).")
@@ -103,7 +109,8 @@ _BY_CHECK: list[tuple[Callable[[str, Any], object], str]] = [
     (_action, "job_action program_action action"),
     (reference, "program_name schedule_name job_class blackout"),
     (references, "after"),
-    (checks.name, "event credential_name"),
+    (_argument_names, "argument_names"),
+    (checks.name, "event credential_name destination_name"),
     (_arguments, "arguments"),
     (checks.schedule, "repeat_interval"),
     (checks.moment, "start_date end_date"),

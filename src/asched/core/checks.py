@@ -17,13 +17,15 @@ _NOT_IN_TEXT = re.compile("[\x00\ud800-\udfff]")
 
 def name(what: str, value: object, longest: int = MAX_NAME) -> str:
     if not isinstance(value, str) or not (stripped := str.strip(value)):
-        raise InvalidValueError(f"{what}={brief(value)} is no name. Pass some text, such as 'nightly_report'.")
+        raise InvalidValueError(
+            f"{what}={brief(value)} is no name. Pass some text, such as 'nightly_report'.", code=27452
+        )
     if len(stripped) > longest:
         raise InvalidValueError(
             f"{what}={brief(value)} has {len(stripped):,} characters, and the limit is {longest}. Shorten it."
         )
     if _NOT_IN_NAMES.search(stripped):
-        raise InvalidValueError(f"{what}={brief(value)} has a control character in it. Remove it.")
+        raise InvalidValueError(f"{what}={brief(value)} has a control character in it. Remove it.", code=27452)
     return stripped
 
 

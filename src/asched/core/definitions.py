@@ -1,6 +1,6 @@
 """What users write down: frozen values that check themselves when they are made."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -43,6 +43,7 @@ class JobFields:
     blackout: str | None = None
     stop_on_window_close: bool = False
     event: str | None = None
+    destination_name: str | None = None
     credential_name: str | None = None
     comments: str | None = None
 
@@ -54,7 +55,7 @@ class Job(JobFields, Checked):
     def _check(self) -> None:
         if self.program_name is not None:
             _exclude(self, "program_name", "job_action")
-        elif self.job_action is None:
+        elif self.job_action is None and self.enabled:
             raise InvalidValueError("job_action is missing. Pass a task, a chain or their name, or a program_name.")
         if self.event is not None:
             _exclude(self, "event", "repeat_interval", "schedule_name", "jitter")
@@ -88,6 +89,8 @@ class Program(Checked):
     program_action: Action
     _: KW_ONLY
     arguments: Arguments = ()
+    argument_names: Sequence[str | None] = ()
+    """For a list of defaults: the names by which a job's dict may override them."""
     enabled: bool = True
     comments: str | None = None
 
@@ -132,13 +135,13 @@ def check_attribute_names(names: Iterable[str], given: str | None = None, kind: 
             raise InvalidValueError(f"{name} is given twice. Leave out the keyword.")
         if name not in known:
             hint = suggest(name, known) or f" The attributes are {', '.join(known)}."
-            raise InvalidValueError(f"A {kind.__name__} has no attribute {brief(name)}.{hint}")
+            raise InvalidValueError(f"A {kind.__name__} has no attribute {brief(name)}.{hint}", code=27469)
 
 
 def _check_dates(start: datetime | None, end: datetime | None) -> None:
     if start and end and to_instant(end) < to_instant(start):
         raise InvalidValueError(
-            f"end_date={end.isoformat()} is before start_date={start.isoformat()}. Move one of them."
+            f"end_date={end.isoformat()} is before start_date={start.isoformat()}. Move one of them.", code=27483
         )
 
 

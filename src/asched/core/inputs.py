@@ -40,6 +40,11 @@ class Disable(Input, frozen=True):
 
 class Drop(Input, frozen=True):
     force: bool
+    defer: bool = False
+
+
+class Break(Input, frozen=True):
+    reason: str
 
 
 class Reschedule(Input, frozen=True):
@@ -51,6 +56,7 @@ class Request(Input, frozen=True):
 
     run_key: str
     force: bool
+    counted: bool = True
 
 
 class Withdraw(Input, frozen=True):

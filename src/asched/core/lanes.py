@@ -16,13 +16,16 @@ class Lane(NamedTuple):
     task: str  # Empty for what runs no code, and so needs no slot.
     declared: str
     job_class: str
+    destination: str
     suspect: str  # Set if one more death fails these runs. A node takes them one at a time, to tell which is guilty.
 
 
 @lru_cache(maxsize=65_536)
-def _lane(action: str, declared: str, job_class: str | None, suspect: bool) -> str:
+def _lane(action: str, declared: str, job_class: str | None, destination: str | None, suspect: bool) -> str:
     # Names have no control characters, so a line break parts them safely.
-    return "\n".join(Lane(key_of(action), declared, key_of(job_class or ""), "suspect" * suspect))
+    return "\n".join(
+        Lane(key_of(action), declared, key_of(job_class or ""), key_of(destination or ""), "suspect" * suspect)
+    )
 
 
 @lru_cache(maxsize=65_536)
@@ -39,11 +42,18 @@ def runs_code(job: JobRow) -> bool:
 def lane_of(job: JobRow) -> str:
     declared = job.key if job.declared else job.step.root_key if job.step and job.step.root_declared else ""
     if not runs_code(job):
-        return _lane("", declared, None, False)
+        return _lane("", declared, None, None, False)
     run = job.request or job.retry
-    return _lane(job.spec.job_action, declared, job.spec.job_class, run is not None and run.deaths >= MAX_DEATHS - 1)
+    return _lane(
+        job.spec.job_action,
+        declared,
+        job.spec.job_class,
+        job.spec.destination_name,
+        run is not None and run.deaths >= MAX_DEATHS - 1,
+    )
 
 
 def serves(node: NodeRow, lane: Lane) -> bool:
     knows_task = not lane.task or lane.task in node.tasks
-    return node.executes and knows_task and (not lane.declared or lane.declared in node.declares)
+    has_label = not lane.destination or lane.destination in node.labels
+    return node.executes and knows_task and has_label and (not lane.declared or lane.declared in node.declares)

@@ -5,12 +5,14 @@ When one of them changes, the jobs that use it are linked again.
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
+from itertools import zip_longest
 from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
 from asched.core import payloads
+from asched.core.payloads import GAP
 from asched.core.rows import (
     AnySpec,
     ChainSpec,
@@ -25,7 +27,7 @@ from asched.core.rows import (
     WindowSpec,
 )
 from asched.core.specs import KINDS, definition_of, kind_name
-from asched.errors import AlreadyExistsError, InvalidValueError, NotFoundError, StateError, suggest
+from asched.errors import AlreadyExistsError, IncompleteError, InvalidValueError, NotFoundError, StateError, suggest
 from asched.names import key_of
 from asched.schedules import mentions, never_fires, timetable
 from asched.schedules.calendar_text import Rule
@@ -61,14 +63,20 @@ def actions_in(spec: AnySpec) -> list[str]:
     return [key_of(action)] if action else []
 
 
-def _overriding(defaults: str, given: str) -> str:
-    """Keywords override by name and lists by position. One form replaces the other."""
-    if "[]" in (defaults, given):
-        return defaults if given == "[]" else given
-    old, new = payloads.decode(defaults), payloads.decode(given)
+def _overriding(program: ProgramSpec, given: str) -> str:
+    """Keywords override by name and lists by position. Where they cannot be matched, one form replaces the other."""
+    if "[]" in (program.arguments, given):
+        return program.arguments if given == "[]" else given
+    old, new = payloads.decode(program.arguments), payloads.decode(given)
+    names = [key_of(name or "") for name in program.argument_names]
+    if isinstance(old, list) and isinstance(new, dict) and all(key_of(name) in names for name in new):
+        by_key = {key_of(name): value for name, value in new.items()}
+        new = [by_key.get(name, GAP) for name in names]
     if type(old) is not type(new):
         return given
-    return payloads.encode("arguments", old | new if isinstance(old, dict) else new + old[len(new) :])
+    if isinstance(old, dict):
+        return payloads.encode("arguments", old | new)
+    return payloads.encode("arguments", [a if b == GAP else b for a, b in zip_longest(old, new, fillvalue=GAP)])
 
 
 @contextmanager
@@ -76,7 +84,7 @@ def about(name: str, spec: AnySpec) -> Iterator[None]:
     try:
         yield
     except (InvalidValueError, NotFoundError) as error:
-        raise type(error)(f"{kind_name(spec)} {name!r}: {error}") from None
+        raise error.about(f"{kind_name(spec)} {name!r}") from None
 
 
 class Library:
@@ -124,10 +132,12 @@ class Library:
 
     def _call(self, action: str, arguments: str) -> _Call:
         """What running `action` comes down to."""
+        if not action:
+            return _Call("", arguments, refusal="the job has no job_action. Give it one.")
         row = None if key_of(action) in self._tasks else self._definitions.get(key_of(action))
         if row is not None and isinstance(row.spec, ProgramSpec):
             refusal = None if row.enabled else f"the program {row.name!r} is disabled. Enable it."
-            return _Call(row.spec.program_action, _overriding(row.spec.arguments, arguments), refusal=refusal)
+            return _Call(row.spec.program_action, _overriding(row.spec, arguments), refusal=refusal)
         if row is not None and isinstance(row.spec, ChainSpec):
             if arguments != "[]":
                 raise InvalidValueError(f"the chain {row.name!r} takes no arguments. Give them to its steps.")
@@ -154,12 +164,12 @@ class Library:
                     raise unknown(rule, reference, self._names(ScheduleSpec))
                 if key not in found:
                     row, spec = self._find(key, ScheduleSpec)
-                    zone = spec.timezone or spec.start_zone
-                    found[key] = Named(row.name, spec.repeat_interval, spec.start_date, spec.end_date, zone)
+                    found[key] = spec.named(row.name)
                     queue.append(spec.repeat_interval)
         return tuple(found.values())
 
-    def link(self, name: str, written: Spec) -> Spec:
+    def link(self, name: str, written: Spec, enabled: bool = True) -> Spec:
+        """A job that is not enabled may lack arguments."""
         if not named_in(written) and key_of(written.job_action) in self._tasks and not written.stop_on_window_close:
             return written
         with about(name, written):
@@ -167,7 +177,8 @@ class Library:
                 self._find(written.program_name, ProgramSpec)
             call = self._call(written.program_name or written.job_action, written.arguments)
             if call.action != written.job_action and not call.is_chain:
-                self._check_call(call.action, call.arguments, written.event is not None)
+                with nullcontext() if enabled else suppress(IncompleteError):
+                    self._check_call(call.action, call.arguments, written.event is not None)
             taken = self._timing(written)
             blackouts = [written.blackout]
             if written.job_class is not None:
@@ -183,6 +194,13 @@ class Library:
                 blackouts=tuple(self._opening(*self._find(each, WindowSpec)) for each in blackouts if each),
                 **taken,
             )
+
+    def check_complete(self, name: str, spec: Spec) -> None:
+        """For a linked job that is about to be enabled."""
+        with about(name, spec):
+            if not spec.job_action:
+                raise IncompleteError("job_action is missing. Set it, or program_name.")
+            self._check_call(spec.job_action, spec.arguments, spec.event is not None)
 
     def _timing(self, written: Spec) -> dict[str, Any]:
         taken: dict[str, Any] = {"repeat_interval": written.repeat_interval}
@@ -230,7 +248,7 @@ class Library:
             if check and not call.is_chain:
                 self._check_call(call.action, call.arguments, False)
         except (InvalidValueError, NotFoundError) as error:
-            raise type(error)(f"step {step.name!r}: {error}") from None
+            raise error.about(f"step {step.name!r}") from None
         return replace(step, **call._asdict())
 
     def check(self, row: DefinitionRow) -> None:

@@ -7,12 +7,24 @@ from typing import Any
 import msgspec
 
 from asched.core.checks import MAX_BYTES
-from asched.errors import InvalidValueError
+from asched.errors import IncompleteError, InvalidValueError
 
 _ENCODER = json.JSONEncoder(allow_nan=False, ensure_ascii=False, separators=(",", ":"))
 
 
+class _Undefined:
+    def __repr__(self) -> str:
+        return "UNDEFINED"
+
+
+UNDEFINED = _Undefined()
+"""A gap in a list of arguments, for the other of a job and its program to fill."""
+GAP = {"$undefined": True}
+
+
 def _lower(value: Any) -> Any:
+    if value is UNDEFINED:
+        return GAP
     if isinstance(value, PurePath):
         return str(value)
     if hasattr(value, "model_dump"):
@@ -45,6 +57,16 @@ def encode(what: str, value: object) -> str:
 
 def decode(text: str) -> Any:
     return json.loads(text)
+
+
+def decode_arguments(text: str) -> Any:
+    arguments = decode(text)
+    return [UNDEFINED if each == GAP else each for each in arguments] if isinstance(arguments, list) else arguments
+
+
+def check_no_gaps(text: str) -> None:
+    if "$undefined" in text and isinstance(arguments := decode(text), list) and GAP in arguments:
+        raise IncompleteError(f"argument {arguments.index(GAP) + 1} has no value. Give it one.", code=27457)
 
 
 def convert(value: object, annotation: object) -> Any:

@@ -44,7 +44,7 @@ def check_fires(job: JobRow, spec: Spec, now: int) -> None:
         if table.after(now if table.drifts else _start(job) - 1) is None and not table.drifts:
             raise never_fires(spec.repeat_interval)
     except InvalidValueError as error:
-        raise type(error)(f"Job {job.name!r}: {error}") from None
+        raise error.about(f"Job {job.name!r}") from None
 
 
 def same_schedule(old: Spec, new: Spec) -> bool:

@@ -89,6 +89,7 @@ class Spec(Row, frozen=True, tag="job"):
     stop_on_window_close: bool = False
     event: str | None = None
     credential_name: str | None = None
+    destination_name: str | None = None
 
     # Set by linking.
     written: "Spec | None" = None
@@ -117,6 +118,9 @@ class ScheduleSpec(Row, frozen=True, tag="schedule"):
     start_zone: str | None = None
     default_zone: str = "UTC"
 
+    def named(self, name: str) -> Named:
+        return Named(name, self.repeat_interval, self.start_date, self.end_date, self.timezone or self.start_zone)
+
 
 class WindowSpec(Row, frozen=True, tag="window"):
     repeat_interval: str | int
@@ -131,6 +135,7 @@ class WindowSpec(Row, frozen=True, tag="window"):
 class ProgramSpec(Row, frozen=True, tag="program"):
     program_action: str
     arguments: str = "[]"
+    argument_names: tuple[str | None, ...] = ()
     comments: str | None = None
 
 
@@ -264,6 +269,7 @@ class Run(Row, frozen=True):
     due: int
     manual: bool = False
     forced: bool = False
+    counted: bool = True
     attempt: int = 1
     retries: int = 0
     deaths: int = 0
@@ -308,6 +314,7 @@ class JobRow(Row, frozen=True):
     fault: str | None = None  # Why the schedule could give no next time.
     done_through: int | None = None  # No occurrence up to here may run again.
 
+    doomed: bool = False  # To be dropped when its run ends.
     held_until: int | None = None  # By a blackout.
     inbox: tuple[EventRow, ...] = ()  # The next events to handle.
     backlog: bool = False  # Whether more wait as parts.
@@ -328,6 +335,7 @@ class JobRow(Row, frozen=True):
     last_duration: int | None = None
     last_error: str | None = None
     last_code: int = 0
+    last_success: int | None = None
 
     # The state machine derives these from the rest, for stores to index.
     state: JobState = JobState.SCHEDULED
@@ -404,6 +412,7 @@ class NodeRow(Row, frozen=True):
     executes: bool
     tasks: frozenset[str]
     declares: dict[str, Declaration]
+    labels: frozenset[str] = frozenset()
 
 
 class Lease(Row, frozen=True):

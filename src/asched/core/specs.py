@@ -54,7 +54,7 @@ def to_spec(definition: Definition | Step, default_zone: str, name_of: Callable[
             value = tuple(to_spec(step, default_zone, name_of) for step in value)
         elif name == "rules":
             value = tuple(RuleSpec(rule.condition, rule.action, rule.name, rule.comments) for rule in value)
-        elif name == "after":
+        elif name in ("after", "argument_names"):
             value = tuple(value)
         elif isinstance(value, datetime):
             if name == "start_date" and isinstance(value.tzinfo, ZoneInfo):
@@ -79,7 +79,7 @@ def attributes_of(spec: AnySpec | StepSpec, enabled: bool) -> dict[str, Any]:
         if value is None or (name in ACTIONS and not value):
             continue
         if name == "arguments":
-            value = payloads.decode(str(value)) or ()
+            value = payloads.decode_arguments(value) or ()
         elif name == "steps":
             value = [Step(step.name, **attributes_of(step, True)) for step in value]
         elif name == "rules":

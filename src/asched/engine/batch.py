@@ -47,5 +47,5 @@ async def find(tx: Transaction, name: str, what: str = "job or definition") -> J
 
 async def find_job(tx: Transaction, name: str) -> JobRow:
     if not isinstance(row := await find(tx, name, "job"), JobRow):
-        raise NotFoundError(f"{row.name!r} is a {kind_name(row.spec)}, not a job. Name a job that uses it.")
+        raise NotFoundError(f"{row.name!r} is a {kind_name(row.spec)}, not a job. Name a job that uses it.", code=27475)
     return row

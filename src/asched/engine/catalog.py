@@ -54,7 +54,7 @@ async def propagate(batch: Batch, keys: Collection[str], *, strict: bool = True)
         library = await library_for(batch, [job.spec.as_written for job in rows])
         for job in rows:
             with suppress(NotFoundError), nullcontext() if strict else suppress(InvalidValueError):
-                if (spec := library.link(job.name, job.spec.as_written)) != job.spec:
+                if (spec := library.link(job.name, job.spec.as_written, job.enabled)) != job.spec:
                     respecify(batch, job, spec, Update(spec))
         await batch.flush()
 
@@ -79,7 +79,8 @@ async def drop(batch: Batch, row: DefinitionRow, force: bool) -> None:
         more = len(definitions) + len(jobs) - len(users[:3])
         raise StateError(
             f"{kind_name(row.spec)} {row.name!r} is in use by {', '.join(map(repr, users[:3]))}"
-            f"{f' and {more} more' if more else ''}. Change those first, or pass force=True to disable them."
+            f"{f' and {more} more' if more else ''}. Change those first, or pass force=True to disable them.",
+            code=27479,
         )
     for job in (await batch.tx.jobs(jobs)).values():
         batch.apply(job, Disable())

@@ -116,6 +116,14 @@ async def alter_running_chain(session: Session, job_name: str, step: str | None,
         row, _ = await _running(batch.tx, job, [each for each in outer if each])
         assert row.progress is not None
         await chains.walk(batch, row, row.progress, alter=alter)
+        if step is None and not changes:  # Only an evaluation is asked for, so nested chains get one too.
+            await batch.flush()
+            for key in [
+                each.key for each in await batch.tx.claimed_by(0) if each.step and each.step.root_key == job.key
+            ]:
+                for inner in (await batch.jobs([key])).values():
+                    if inner.progress is not None:
+                        await chains.walk(batch, inner, inner.progress, alter=alter)
 
     await session.change(operation)
 

@@ -72,7 +72,7 @@ async def _apply_declarations(batch: Batch, keys: Collection[str], salt: int, *,
     library = await library_for(batch, [spec for _, _, spec in jobs])
     for job, declared, written in jobs:
         with nullcontext() if joining else suppress(SchedulerError):
-            spec = library.link(declared.applied.name, written)
+            spec = library.link(declared.applied.name, written, declared.applied.enabled)
             if job is None:
                 batch.create(next(numbers), declared.applied.name, spec, declared.applied.enabled, salt, declared)
             else:

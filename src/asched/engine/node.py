@@ -28,7 +28,7 @@ class Node:
         self.store = self.world.store(self.settings.store, owner)
         self.waiters = Waiters()
         self.salt = self.world.random()
-        self.row = NodeRow(0, "", self.settings.execute, frozenset(), {})
+        self.row = NodeRow(0, "", self.settings.execute, frozenset(), {}, self.settings.labels)
         self._registered: int | None = None
         self._task_names: dict[str, str] = {}
         self._history = to_micros(self.settings.log_history)
@@ -75,6 +75,18 @@ class Node:
         if batch.stopped_steps:
             self.on_stopped_steps()
         return result
+
+    async def write_through(self, connection: object, operation: Callable[[Batch], Awaitable[T]]) -> T:
+        """Writes in the caller's transaction. The engine learns of it as of any other writer's, once it commits."""
+        now = self.now()
+
+        async def transact(tx: Transaction) -> T:
+            batch = Batch(tx, now, self.registry.tasks, dict(self.registry.names))
+            result = await operation(batch)
+            await batch.flush()
+            return result
+
+        return await self.store.write_through(connection, transact)
 
     @property
     def outdated(self) -> bool:

@@ -1,6 +1,7 @@
 """The tasks and declared jobs of one scheduler: the part of a schedule that is code."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,7 @@ from asched.core.planning import check_fires
 from asched.core.rows import Declaration, DefinitionRow, JobRow, Spec
 from asched.core.specs import to_spec
 from asched.engine.tasks import Task, check_call
-from asched.errors import AlreadyExistsError, InvalidValueError, NotFoundError, brief
+from asched.errors import AlreadyExistsError, IncompleteError, InvalidValueError, NotFoundError, brief
 from asched.names import key_of
 
 
@@ -68,7 +69,7 @@ class Registry:
         library = Library(rows, self.names, partial(check_call, self.tasks))
         for key, each in new.items():
             if isinstance(each.spec, Spec):
-                spec = library.link(each.name, each.spec)
+                spec = library.link(each.name, each.spec, each.enabled)
                 check_fires(JobRow(0, each.name, key, spec, now), spec, now)
             else:
                 library.check(rows[key])
@@ -83,12 +84,13 @@ class Registry:
         try:
             spec = to_spec(definition, default_zone or self._timezone, self._action_name)
             if check_arguments and isinstance(definition, Job):
-                self._check(spec.job_action, definition.arguments, spec.arguments, definition.event is not None)
+                with nullcontext() if definition.enabled else suppress(IncompleteError):
+                    self._check(spec.job_action, definition.arguments, spec.arguments, definition.event is not None)
             elif check_arguments and isinstance(definition, Chain) and definition.enabled:
                 for step, stored in zip(definition.steps, spec.steps, strict=True):
-                    self._check(stored.action, step.arguments, stored.arguments, False, f"step {step.name!r}: ")
+                    self._check(stored.action, step.arguments, stored.arguments, False, f"step {step.name!r}")
         except (InvalidValueError, NotFoundError) as error:
-            raise type(error)(f"{type(definition).__name__} {definition.name!r}: {error}") from None
+            raise error.about(f"{type(definition).__name__} {definition.name!r}") from None
         return Declaration(definition.name, spec, getattr(definition, "enabled", True))
 
     def _check(self, action: str, given: object, stored: str, with_event: bool, place: str = "") -> None:
@@ -96,7 +98,7 @@ class Registry:
             try:
                 task.check(given, stored, with_event=with_event)
             except InvalidValueError as error:
-                raise InvalidValueError(f"{place}{error}") from None
+                raise (error.about(place) if place else error) from None
 
     def _action_name(self, action: object) -> str:
         if isinstance(action, str):

@@ -49,6 +49,7 @@ class Runner:
         self.attempts: dict[str, Attempt] = {}
         self.suspects = 0
         self.results = ResultCache()
+        self.errors: dict[str, BaseException | None] = {}  # For the manual runs that calls wait on, by key.
         self._secrets = Secrets(*node.settings.credentials.values())
 
     def start(self, job: JobRow) -> None:
@@ -132,6 +133,8 @@ class Runner:
         self.suspects -= attempt.suspect
         for timer in attempt.timers:
             self._timers.cancel(timer)
+        if self.errors and attempt.context.run_key in self.errors:
+            self.errors[attempt.context.run_key] = error
         self._report(attempt.job.key, self._outcome(attempt, value, error))
 
     def _outcome(self, attempt: Attempt, value: object, error: BaseException | None) -> Finish:

@@ -139,17 +139,22 @@ class Session:
             with suppress(RuntimeError):  # The loop has closed.
                 self._loop.call_soon_threadsafe(self.dispatcher.wake)
 
-    async def call(self, verb: Callable[..., Coroutine[Any, Any, T]], *args: Any) -> T:
-        """Runs `verb(session, *args)` on the engine's loop, from any loop."""
+    async def call(self, verb: Callable[..., Coroutine[Any, Any, T]], *args: Any, joins: bool = True) -> T:
+        """Runs `verb(session, *args)` on the engine's loop, from any loop.
+
+        Unless it `joins`, new tasks are left for the engine to register: the caller may hold the write lock.
+        """
         self.node.now()
         if not self._open:
             raise not_running() from self._error
         if asyncio.get_running_loop() is not self._loop:
-            return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(self.call(verb, *args), self._loop))
+            return await asyncio.wrap_future(
+                asyncio.run_coroutine_threadsafe(self.call(verb, *args, joins=joins), self._loop)
+            )
         self._calls += 1
         try:
             await asyncio.sleep(0)  # Memory never suspends, so a loop of calls would starve the engine.
-            if self.node.outdated:
+            if joins and self.node.outdated:
                 await self.node.join()
             return await verb(self, *args)
         finally:
@@ -157,7 +162,9 @@ class Session:
             if not self._calls and not self._open:
                 self._no_calls.set()
 
-    async def change(self, operation: Callable[[Batch], Awaitable[T]]) -> T:
+    async def change(self, operation: Callable[[Batch], Awaitable[T]], connection: object = None) -> T:
+        if connection is not None and self.node.world.real_stores:
+            return await self.node.write_through(connection, operation)
         try:
             result = await self.node.write(operation)
         except (asyncio.CancelledError, StoreError):

@@ -25,6 +25,7 @@ class Settings:
     max_concurrency: int
     execute: bool
     node: str | None
+    labels: frozenset[str]  # By key.
     drain: timedelta
     lease: timedelta
     log_history: timedelta

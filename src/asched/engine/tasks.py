@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from asched.core import payloads
-from asched.errors import InvalidValueError, brief
+from asched.errors import IncompleteError, InvalidValueError, brief
 from asched.names import key_of
 
 _Parameter = inspect.Parameter
@@ -62,7 +62,9 @@ class Task:
             args = [event, *args]
         if mismatch := self._mismatch(args, kwargs):
             takes = ", ".join(self._signature.parameters) or "no arguments"
-            raise InvalidValueError(f"arguments do not fit task {self.name!r}: {mismatch}. It takes {takes}.")
+            kind = IncompleteError if mismatch.startswith("missing") else InvalidValueError
+            raise kind(f"arguments do not fit task {self.name!r}: {mismatch}. It takes {takes}.")
+        payloads.check_no_gaps(arguments)
         parameters = self._signature.parameters
         positional = [p for p in parameters.values() if p.kind <= _Parameter.VAR_POSITIONAL]
         named = {p.name: p for p in parameters.values() if p.kind in _BY_NAME}
@@ -125,6 +127,7 @@ class Task:
 def check_call(tasks: Mapping[str, Task], action: str, arguments: str, with_event: bool) -> None:
     if (task := tasks.get(key_of(action))) is not None:
         task.call_for(arguments, with_event or None)
+    payloads.check_no_gaps(arguments)
 
 
 _BY_NAME = (_Parameter.POSITIONAL_OR_KEYWORD, _Parameter.KEYWORD_ONLY)

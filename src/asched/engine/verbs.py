@@ -1,13 +1,13 @@
 """The calls that change a store. Each is one transaction, so a refusal changes nothing."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, get_args
 
 from msgspec.structs import replace
 
 from asched.core.definitions import Definition, Job, check_attribute_names
-from asched.core.inputs import Disable, Drop, Enable, Input, Replace, Update
+from asched.core.inputs import Disable, Drop, Enable, Input, Replace, Reschedule, Update
 from asched.core.rows import ClassSpec, Declaration, DefinitionRow, EventRow, JobRow, ScheduleSpec, Spec
 from asched.core.specs import KINDS, definition_of, kind_name
 from asched.engine import catalog, events
@@ -34,13 +34,13 @@ def _policy(if_exists: object) -> str:
     return policy
 
 
-async def create(session: Session, definitions: Sequence[Definition], if_exists: IfExists) -> None:
+async def create(session: Session, definitions: Sequence[Definition], if_exists: IfExists, connection: object) -> None:
     policy, planned = _policy(if_exists), {}
     for each in definitions:
         if (key := key_of(each.name)) in planned:
             raise AlreadyExistsError(f"The name {each.name!r} is given twice in one call. Rename one of the two.")
         planned[key] = session.node.registry.stored(each)
-    await session.change(lambda batch: _store(session.node, batch, planned, policy))
+    await session.change(lambda batch: _store(session.node, batch, planned, policy), connection)
 
 
 async def _store(node: Node, batch: Batch, planned: Mapping[str, Declaration], policy: str) -> None:
@@ -70,7 +70,7 @@ async def _store(node: Node, batch: Batch, planned: Mapping[str, Declaration], p
     library = await library_for(batch, [new.spec for new in wanted.values() if isinstance(new.spec, Spec)])
     for key, new in wanted.items():
         if isinstance(new.spec, Spec):
-            spec = library.link(new.name, new.spec)
+            spec = library.link(new.name, new.spec, new.enabled)
             if key in old_jobs:
                 catalog.respecify(batch, old_jobs[key], spec, Replace(spec, new.enabled, declared.get(key)))
             else:
@@ -78,7 +78,9 @@ async def _store(node: Node, batch: Batch, planned: Mapping[str, Declaration], p
     await catalog.propagate(batch, [new.key for _, new in definitions])
 
 
-async def submit(session: Session, job: Job, named: bool, delay: int | None, if_exists: IfExists) -> str:
+async def submit(
+    session: Session, job: Job, named: bool, delay: int | None, if_exists: IfExists, connection: object
+) -> str:
     policy, node = _policy(if_exists), session.node
     if delay is not None:
         job = dataclasses.replace(job, start_date=to_datetime(min(node.now() + delay, LAST_INSTANT)))
@@ -89,12 +91,12 @@ async def submit(session: Session, job: Job, named: bool, delay: int | None, if_
             await _store(node, batch, {key_of(job.name): new}, policy)
             return job.name
         assert isinstance(new.spec, Spec)
-        spec = (await library_for(batch, [new.spec])).link(job.name, new.spec)
+        spec = (await library_for(batch, [new.spec])).link(job.name, new.spec, job.enabled)
         number, name = await free_name(batch.tx, NAME_PREFIX)
         batch.create(number, name, spec, job.enabled, node.salt)
         return name
 
-    return await session.change(operation)
+    return await session.change(operation, connection)
 
 
 async def free_name(tx: Transaction, prefix: str) -> tuple[int, str]:
@@ -105,35 +107,47 @@ async def free_name(tx: Transaction, prefix: str) -> tuple[int, str]:
             return number, name
 
 
-async def generate_job_name(session: Session, prefix: str) -> str:
-    return (await session.node.write(lambda batch: free_name(batch.tx, prefix)))[1]
+async def generate_job_name(session: Session, prefix: str, connection: object) -> str:
+    return (await session.change(lambda batch: free_name(batch.tx, prefix), connection))[1]
 
 
-async def set_attribute(session: Session, name: str, attributes: Mapping[str, Any]) -> None:
+async def modify(
+    session: Session,
+    name: str,
+    change: Callable[[Definition], Mapping[str, Any]] | Mapping[str, Any],
+    at: int | None = None,
+) -> None:
+    """Sets attributes, and then moves the next run to `at` if that is given."""
+
     async def operation(batch: Batch) -> None:
-        row = await find(batch.tx, name)
-        check_attribute_names(attributes, kind=KINDS[type(row.spec)])
+        row = await (find(batch.tx, name) if at is None else find_job(batch.tx, name))
         written = row.spec.as_written if isinstance(row, JobRow) else row.spec
+        attributes = change(definition_of(row.name, written, row.enabled)) if callable(change) else change
+        check_attribute_names(attributes, kind=KINDS[type(row.spec)])
         new = session.node.registry.stored(
             definition_of(row.name, written, row.enabled, **attributes),
             getattr(written, "default_zone", None),
             check_arguments=not _CALL.isdisjoint(attributes),
         )
-        if isinstance(row, JobRow):
-            await _update_job(batch, row, new, switch="enabled" in attributes)
-        else:
+        if not isinstance(row, JobRow):
             await _update_definition(batch, row, replace(row, spec=new.spec, enabled=new.enabled))
+            return
+        job = await _update_job(batch, row, new, switch="enabled" in attributes) if attributes else row
+        if job is not None and at is not None:
+            batch.apply(job, Reschedule(at))
 
     await session.change(operation)
 
 
-async def _update_job(batch: Batch, row: JobRow, new: Declaration, *, switch: bool) -> None:
+async def _update_job(batch: Batch, row: JobRow, new: Declaration, *, switch: bool) -> JobRow | None:
     assert isinstance(new.spec, Spec)
-    spec = (await library_for(batch, [new.spec])).link(row.name, new.spec)
+    library = await library_for(batch, [new.spec])
+    spec = library.link(row.name, new.spec, new.enabled)
+    if new.enabled and not row.enabled:
+        library.check_complete(row.name, spec)
     job = batch.apply(row, Disable()) if switch and not new.enabled else row
     job = job and catalog.respecify(batch, job, spec, Update(spec))
-    if job and switch and new.enabled:
-        batch.apply(job, Enable())
+    return batch.apply(job, Enable()) if job and switch and new.enabled else job
 
 
 async def _update_definition(batch: Batch, old: DefinitionRow, new: DefinitionRow) -> None:
@@ -163,7 +177,7 @@ async def apply(session: Session, name: str, happening: Input) -> JobRow | None:
     return await session.change(operation)
 
 
-async def drop(session: Session, name: str, force: bool) -> None:
+async def drop(session: Session, name: str, force: bool, defer: bool) -> None:
     system_now = session.node.system_now()
 
     async def operation(batch: Batch) -> None:
@@ -175,7 +189,7 @@ async def drop(session: Session, name: str, force: bool) -> None:
                     "Disable it, or remove it from the code and deploy first."
                 )
         if isinstance(row, JobRow):
-            batch.apply(row, Drop(force))
+            batch.apply(row, Drop(force, defer))
         else:
             await catalog.drop(batch, row, force)
 

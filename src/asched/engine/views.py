@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
 
 from asched.core import checks, payloads
@@ -20,7 +21,7 @@ from asched.engine.waiting import no_node_for
 from asched.errors import InvalidValueError, brief, suggest
 from asched.instants import show, to_datetime, to_timedelta
 from asched.names import key_of
-from asched.stores.protocol import T
+from asched.stores.protocol import T, Transaction
 
 _PAGE = 500
 
@@ -34,12 +35,14 @@ class JobInfo(JobFields):
     """The zone that its schedule is read in: `timezone`, else that of `start_date`, else the scheduler's."""
     declared: bool
     state: JobState
+    deferred_drop: bool
     run_count: int
     failure_count: int
     total_failures: int
     retry_count: int
     next_run_date: datetime | None
     last_start_date: datetime | None
+    last_success_date: datetime | None
     last_run_duration: timedelta | None
     last_error: str | None
     waiting_for: str | None
@@ -91,6 +94,10 @@ def _is_due(job: JobRow, now: int) -> bool:
     return job.claim is None and job.due is not None and job.due <= now
 
 
+def _is_remote(job: JobRow, now: int) -> bool:
+    return job.state is JobState.SCHEDULED and bool(read_lane(job.lane).destination) and _is_due(job, now)
+
+
 def _waiting_for(job: JobRow, now: int, nodes: list[NodeRow]) -> str | None:
     if job.held_until is not None and job.due == job.held_until > now:
         return f"the end of a blackout, at {show(job.held_until)}"
@@ -115,13 +122,15 @@ def _job_info(job: JobRow, now: int, nodes: list[NodeRow]) -> JobInfo:
         number_of_arguments=len(payloads.decode(job.spec.arguments)),
         zone=job.spec.zone,
         declared=job.declared is not None,
-        state=job.state,
+        state=JobState.REMOTE if _is_remote(job, now) else job.state,
+        deferred_drop=job.doomed,
         run_count=job.run_count,
         failure_count=job.failure_count,
         total_failures=job.total_failures,
         retry_count=run.retries if run else 0,
         next_run_date=None if upcoming is None else to_datetime(upcoming),
         last_start_date=None if job.last_start is None else to_datetime(job.last_start),
+        last_success_date=None if job.last_success is None else to_datetime(job.last_success),
         last_run_duration=None if job.last_duration is None else to_timedelta(job.last_duration),
         last_error=job.last_error,
         waiting_for=_waiting_for(job, now, nodes),
@@ -233,12 +242,25 @@ def _state_named(state: object) -> JobState:
     return JobState[typed]
 
 
+async def _list_jobs(state: JobState | None, before: int | None, size: int, tx: Transaction) -> list[JobRow]:
+    return await tx.list_jobs(state, before, size)
+
+
 async def jobs(session: Session, state: str | None, limit: int | None, before: int | None) -> list[JobInfo]:
     wanted = None if state is None else _state_named(state)
 
+    stored = JobState.SCHEDULED if wanted is JobState.REMOTE else wanted
+
     async def page(before: int | None, size: int) -> list[tuple[int, JobInfo]]:
-        rows = await session.node.read(lambda tx: tx.list_jobs(wanted, before, size))
-        return [(info.job_id, info) for info in await _job_infos(session, rows)]
+        found: list[tuple[int, JobInfo]] = []
+        while len(found) < size:
+            rows = await session.node.read(partial(_list_jobs, stored, before, size))
+            infos = await _job_infos(session, rows)
+            found[:0] = [(info.job_id, info) for info in infos if wanted in (None, info.state)]
+            if len(rows) < size:
+                break
+            before = rows[0].id
+        return found[-size:]
 
     return await _newest(page, limit, before)
 

@@ -22,6 +22,9 @@ def no_node_for(job: JobRow, nodes: list[NodeRow]) -> str | None:
     """What kind of node `job` lacks, if none of `nodes` can run it."""
     if any(serves(node, read_lane(lane_of(job))) for node in nodes):
         return None
+    label = job.spec.destination_name
+    if label and not job.spec.is_chain and not any(node.executes and key_of(label) in node.labels for node in nodes):
+        return f"a live node with the label {label!r}"
     if job.declared is not None and not any(node.executes and job.key in node.declares for node in nodes):
         return "a live node that declares it"
     return (
@@ -29,9 +32,21 @@ def no_node_for(job: JobRow, nodes: list[NodeRow]) -> str | None:
     )
 
 
-async def run_job(session: Session, name: str, force: bool, wait: bool) -> tuple[int, Entry] | None:
-    node, key = session.node, key_of(name)
-    run_key = node.token()
+async def run_job(
+    session: Session, name: str, force: bool, wait: bool, counted: bool
+) -> tuple[int, Entry, BaseException | None] | None:
+    """With the record comes what the task raised, if it ran on this node."""
+    run_key, errors = session.node.token(), session.dispatcher.runner.errors
+    errors[run_key] = None
+    try:
+        found = await _run(session, name, Request(run_key, force, counted), wait)
+        return found and (*found, errors[run_key])
+    finally:
+        del errors[run_key]
+
+
+async def _run(session: Session, name: str, request: Request, wait: bool) -> tuple[int, Entry] | None:
+    node, key, run_key = session.node, key_of(name), request.run_key
 
     async def lacking(tx: Transaction, job: JobRow) -> str | None:
         nodes = await live_nodes(tx, node.system_now())
@@ -40,7 +55,7 @@ async def run_job(session: Session, name: str, force: bool, wait: bool) -> tuple
 
     async def ask(batch: Batch) -> None:
         job = await find_job(batch.tx, name)
-        batch.apply(job, Request(run_key, force))
+        batch.apply(job, request)
         if wait and (refusal := await lacking(batch.tx, job)):
             raise StateError(refusal)
 

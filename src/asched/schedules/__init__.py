@@ -40,7 +40,8 @@ def timetable(
 def never_fires(repeat_interval: object) -> InvalidValueError:
     return InvalidValueError(
         f"repeat_interval={brief(repeat_interval)} can never fire: no time from its start on matches all of it. "
-        "Loosen it, or move start_date."
+        "Loosen it, or move start_date.",
+        code=27419,
     )
 
 

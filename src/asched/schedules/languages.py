@@ -21,13 +21,17 @@ _CRON = re.compile(r"\s*[0-9*?@,/-]")
 _WORD_AND_NUMBER = re.compile(r"\s*(\w+)\s*[-+]\s*[0-9./ ]+$")
 
 
-@lru_cache(maxsize=4096)
-def parse(text: str) -> Rule | Cron | Expression:
+def plain(text: str) -> str:
     check_length(text)
     text = text.translate(_PLAIN).rstrip().removesuffix(";")
     if (quoted := _QUOTED.fullmatch(text)) is not None:
         text = f"{quoted[1]} {quoted[2]}".replace("''", "'").rstrip().removesuffix(";")
-    if not text.strip():
+    return text
+
+
+@lru_cache(maxsize=4096)
+def parse(text: str) -> Rule | Cron | Expression:
+    if not (text := plain(text)).strip():
         raise InvalidValueError(
             f"repeat_interval={brief(text)} is empty. Pass text such as 'FREQ=DAILY', or None to run once."
         )

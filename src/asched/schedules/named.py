@@ -42,7 +42,7 @@ def keys_for(name: str) -> list[str]:
 def unknown(rule: Rule, reference: Reference, known: Iterable[str]) -> UnknownScheduleError:
     kind = "neither a frequency nor a schedule" if reference is rule.opens else "no known schedule"
     problem = f"{reference.name!r} is {kind}.{hint_for_unknown(rule, reference, list(known))}"
-    return UnknownScheduleError(str(Scanner(rule.text).error(problem, reference.position)))
+    return UnknownScheduleError(str(Scanner(rule.text).error(problem, reference.position)), code=27412)
 
 
 class _Start(Struct, frozen=True):

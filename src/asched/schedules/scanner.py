@@ -101,5 +101,6 @@ class Scanner:
         return InvalidValueError(
             f"{self._subject}, at character {at + 1}: {problem}\n"
             f"    {lead}{shown}{tail}\n"
-            f"    {' ' * (len(lead) + at - start)}^"
+            f"    {' ' * (len(lead) + at - start)}^",
+            code=27418,
         )

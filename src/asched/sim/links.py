@@ -45,6 +45,10 @@ class Link:
                 if link is not self:
                     tell()
 
+    async def write_through(self, connection: object, operation: Operation[T]) -> T:
+        with self._hold():
+            return await self._store.write_through(connection, operation)
+
     async def watch(self, on_change: Callable[[], None]) -> None:
         loop = asyncio.get_running_loop()
 

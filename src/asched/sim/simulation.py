@@ -25,6 +25,8 @@ class Simulation:
     Schedulers get a simulated store in place of their own, unless `real_stores` is true.
     """
 
+    _world: SimulatedWorld
+
     def __init__(
         self,
         start: datetime = datetime(2030, 1, 1, tzinfo=UTC),
@@ -80,7 +82,7 @@ class Simulation:
             stack.callback(setattr, self, "_stand_ins", self._stand_ins)
             stack.callback(setattr, self, "_loop", None)
             self._loop, self._now, self._stand_ins = loop, self.start, self._stand_ins.copy()
-            world = self._make_world(loop, self.now, self.seed, self.real_stores, self._stand_ins)
+            world = self._world = self._make_world(loop, self.now, self.seed, self.real_stores, self._stand_ins)
             stack.enter_context(world.in_place())
             stack.enter_context(_anyio_threads_holding(world))
             # Given a datetime, time-machine would also change the process's zone; floats lose microseconds.
@@ -116,6 +118,7 @@ class Simulation:
         loop, wait = self._running_loop(), checks.moment("when", when).astimezone(UTC) - self._now
         if wait < timedelta(0):
             raise InvalidValueError(f"{when} has passed: it is {self._now} in the simulation. Time only moves on.")
+        self._world.notice_outside_writes()
         await loop.advance_to(loop.micros + to_micros(wait))
 
     @asynccontextmanager
@@ -123,6 +126,7 @@ class Simulation:
         """Keeps time still while the block waits for real I/O."""
         with self._running_loop().hold():
             yield
+        self._world.notice_outside_writes()
 
     def stand_in(
         self,

@@ -56,6 +56,12 @@ class SimulatedWorld(World):
             return Link(super().store(address, owner), network, self.hold)
         return Link(self._simulated.setdefault(path, MemoryStore()), network, nullcontext)
 
+    def notice_outside_writes(self) -> None:
+        """Nothing polls a real store here, so schedulers look whenever the test may have committed to it."""
+        for network in self._networks.values() if self.real_stores else ():
+            for tell in list(network.values()):
+                tell()
+
     def random(self) -> int:
         return self._random.getrandbits(48)
 

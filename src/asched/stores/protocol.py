@@ -141,5 +141,8 @@ class Store(Protocol):
         Writes take effect in the order of the calls. One whose caller is cancelled may still do so.
         """
 
+    async def write_through(self, connection: object, operation: Operation[T]) -> T:
+        """Runs `operation` in the transaction of a caller's connection to the same database, and commits nothing."""
+
     async def watch(self, on_change: Callable[[], None]) -> None:
         """Calls `on_change` soon after others have written, until it is cancelled."""

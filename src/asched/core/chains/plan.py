@@ -54,7 +54,9 @@ class Plan:
     def find(self, name: str) -> int:
         if (at := self.index.get(key_of(name))) is None:
             names = [step.name for step in self.steps]
-            raise NotFoundError(f"The chain has no step named {name!r}.{suggest(name, names) or ' See chain_steps.'}")
+            raise NotFoundError(
+                f"The chain has no step named {name!r}.{suggest(name, names) or ' See chain_steps.'}", code=27432
+            )
         return at
 
 

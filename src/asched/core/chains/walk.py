@@ -88,7 +88,9 @@ class Walk:
             self._progress = replace(progress, flags={**progress.flags, at: {**progress.flags.get(at, {}), **flags}})
         if state is not None:
             if letter in (ACTIVE, STALLED):
-                raise StateError(f"Step {self._plan.steps[at].name!r} is under way. Stop it first, or let it end.")
+                raise StateError(
+                    f"Step {self._plan.steps[at].name!r} is under way. Stop it first, or let it end.", code=27433
+                )
             self._states[at] = _ENDINGS.get(JobState.__members__.get(state[0], JobState.SCHEDULED), NOT_STARTED)
             self._codes = {each: code for each, code in (self._codes | {at: state[1]}).items() if code}
             self._times.pop(at, None)

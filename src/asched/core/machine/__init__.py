@@ -28,6 +28,7 @@ _HANDLERS: dict[type[inputs.Input], Callable[[JobRow, Any, Journal], JobRow | No
     inputs.Redeclare: commands.redeclare,
     inputs.Enable: commands.enable,
     inputs.Disable: commands.disable,
+    inputs.Break: commands.break_by_hand,
     inputs.Drop: commands.drop,
     inputs.Reschedule: commands.reschedule,
     inputs.Rewind: commands.rewind,
@@ -46,6 +47,8 @@ def transition(job: JobRow, happening: inputs.Input, now: int) -> tuple[JobRow |
     """The job after `happening` (`None` if it is dropped), and the effects of that."""
     journal = Journal(now)
     after = _HANDLERS[type(happening)](job, happening, journal)
+    if after is not None and after.doomed and after.claim is None:
+        after = commands.drop(after, inputs.Drop(force=False), journal)
     return (None if after is None else _derive(after)), journal
 
 

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from asched.core import planning
 from asched.core.definitions import DEFAULTS
 from asched.core.inputs import (
+    Break,
     Create,
     Disable,
     Drop,
@@ -17,7 +18,7 @@ from asched.core.inputs import (
     Rewind,
     Update,
 )
-from asched.core.machine.endings import give_back, resume, settle
+from asched.core.machine.endings import break_job, give_back, resume, settle
 from asched.core.machine.journal import Journal
 from asched.core.machine.runs import close_attempt
 from asched.core.rows import ENDED, JobRow, JobState, Spec
@@ -79,7 +80,7 @@ def replace_definition(job: JobRow, new: Replace, journal: Journal) -> JobRow | 
     now = journal.now
     if not planning.same_schedule(job.spec, new.spec):
         job = replace(job, created=now, runs_used=0)
-    job = _respecify(replace(job, declared=new.declared), new.spec, journal)
+    job = _respecify(replace(job, declared=new.declared, doomed=False), new.spec, journal)
     if not job.repeats:
         claim = job.claim and replace(job.claim, run=replace(job.claim.run, superseded=True))
         job = replace(job, created=now, claim=claim, retry=None, failure_count=0, runs_used=0)
@@ -110,7 +111,7 @@ def _restart(job: JobRow, journal: Journal) -> JobRow:
     journal.log(job, "ENABLE")
     if job.status is JobState.COMPLETED or (planning.out_of_runs(job) and not job.under_way):
         job = replace(job, runs_used=0, run_count=0)
-    job = resume(job, journal.now)
+    job = resume(replace(job, doomed=False), journal.now)
     if not job.repeats and job.next_at is None and not job.under_way:
         return planning.plan_once(job, not_before=journal.now)
     return job
@@ -125,7 +126,8 @@ def enable(job: JobRow, _: Enable, journal: Journal) -> JobRow:
     if job.next_at is None and not job.under_way:
         raise StateError(
             f"Job {job.name!r} has no occurrence left, so it cannot be enabled. "
-            "Give it a later end_date or another schedule first."
+            "Give it a later end_date or another schedule first.",
+            code=27483,
         )
     return job
 
@@ -137,13 +139,22 @@ def disable(job: JobRow, _: Disable, journal: Journal) -> JobRow:
     return replace(give_back(job, job.retry), status=JobState.DISABLED, retry=None, backoff_at=None)
 
 
-def drop(job: JobRow, dropped: Drop, journal: Journal) -> None:
+def break_by_hand(job: JobRow, order: Break, journal: Journal) -> JobRow:
+    return job if job.status is JobState.BROKEN else break_job(job, journal, order.reason)
+
+
+def drop(job: JobRow, dropped: Drop, journal: Journal) -> JobRow | None:
+    if job.claim is not None and dropped.defer:
+        return replace(disable(job, Disable(), journal), doomed=True)
     if job.claim is not None:
         if not dropped.force:
-            raise StateError(f"Job {job.name!r} is running. Pass force=True to stop the run and drop the job.")
+            raise StateError(
+                f"Job {job.name!r} is running. Pass force=True to stop the run and drop the job.", code=27478
+            )
         close_attempt(job, Finish(job.claim.token, Ending.STOPPED, summary="its job was dropped"), journal)
     if job.step is None:
         journal.log(job, "DROP")
+    return None
 
 
 def reschedule(job: JobRow, move: Reschedule, journal: Journal) -> JobRow:

@@ -8,7 +8,7 @@ from asched.core.lanes import MAX_DEATHS
 from asched.core.machine.endings import break_job, give_back, mend, settle
 from asched.core.machine.journal import Journal
 from asched.core.rows import Details, JobRow, JobState, Run
-from asched.errors import StateError
+from asched.errors import FailureLimitError, StateError
 from asched.instants import show
 
 _STATUSES = {Ending.SUCCEEDED: JobState.SUCCEEDED, Ending.FAILED: JobState.FAILED}
@@ -24,11 +24,12 @@ def request(job: JobRow, asked: Request, journal: Journal) -> JobRow:
     if job.claim is not None or job.request is not None:
         raise StateError(
             f"Job {job.name!r} is {'running' if job.claim else 'about to run'} already. "
-            "Wait for that run to end, or call stop_job."
+            "Wait for that run to end, or call stop_job.",
+            code=27478,
         )
-    run = Run(asked.run_key, journal.now, journal.now, manual=True, forced=asked.force)
+    run = Run(asked.run_key, journal.now, journal.now, manual=True, forced=asked.force, counted=asked.counted)
     if barred(job, run):
-        raise StateError(
+        raise FailureLimitError(
             f"Job {job.name!r} is {job.status} with failure_count={job.failure_count} and "
             f"max_failures={job.spec.max_failures}. Pass force=True to run it anyway, "
             f"or {'raise max_failures' if job.enabled else 'enable it'}."
@@ -53,7 +54,8 @@ def stop(job: JobRow, _: Stop, journal: Journal) -> JobRow | None:
         return replace(job, claim=replace(job.claim, stopping=True))
     if job.request is None and job.retry is None and job.step is None:
         raise StateError(
-            f"Job {job.name!r} is {job.state}, so there is no run to stop. To keep it from running, disable it."
+            f"Job {job.name!r} is {job.state}, so there is no run to stop. To keep it from running, disable it.",
+            code=27366,
         )
     journal.log(job, "STOP", "a run that waited to start was stopped on request")
     if job.retry is not None and job.request is None:
@@ -122,6 +124,8 @@ def close_attempt(job: JobRow, report: Finish, journal: Journal) -> JobRow:
     )
     operation = "RECOVERY_RUN" if run.recovering else "RETRY_RUN" if run.retries else "RUN"
     journal.log(job, operation, info, _STATUSES.get(report.ending, JobState.STOPPED).value, details)
+    if not run.counted:
+        return replace(job, claim=None, progress=None)
     last_error = info if report.ending in _STATUSES else job.last_error
     return replace(
         job,
@@ -130,6 +134,7 @@ def close_attempt(job: JobRow, report: Finish, journal: Journal) -> JobRow:
         last_duration=duration,
         last_error=last_error,
         last_code=report.error_code,
+        last_success=started if report.ending is Ending.SUCCEEDED else job.last_success,
         progress=None,
     )
 
@@ -156,6 +161,8 @@ def _recover(job: JobRow, run: Run, died: bool, journal: Journal) -> JobRow | No
 
 
 def end_run(job: JobRow, run: Run, status: JobState, journal: Journal) -> JobRow | None:
+    if not run.counted:
+        return settle(job, journal)
     failed = status is JobState.FAILED
     in_a_row = job.failure_count
     if not run.superseded:

@@ -121,6 +121,8 @@ def _claim(job: JobRow, run: Run, offered: Offer, journal: Journal) -> JobRow:
     if not runs_code(job):
         times_out_at, overruns_at = (limit and now + limit for limit in (spec.timeout, spec.max_run_duration))
         claim = replace(claim, node=0, times_out_at=times_out_at, overruns_at=overruns_at)
+    if not run.counted:
+        return replace(job, claim=claim)
     if run.attempt == 1:
         journal.signal(job, "job_started")
     return replace(job, claim=claim, last_start=now)

@@ -54,7 +54,8 @@ class _Drifting(Timetable):
         if found is not None and found <= instant:
             raise InvalidValueError(
                 f"repeat_interval={brief(self._expression.text)} gives {show(found)} when it is {show(instant)}, "
-                "which is no future time. Make it look ahead, as TRUNC(SYSDATE + 1) does."
+                "which is no future time. Make it look ahead, as TRUNC(SYSDATE + 1) does.",
+                code=23420,
             )
         return found if found is None or found <= LAST_INSTANT else None
 

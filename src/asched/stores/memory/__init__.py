@@ -10,6 +10,7 @@ from operator import itemgetter
 from msgspec.structs import replace
 
 from asched.core.rows import DefinitionRow, Entry, JobRow, JobState, Lease, NodeRow, Part
+from asched.errors import InvalidValueError
 from asched.stores.memory.history import History, newest
 from asched.stores.memory.queue import Queue
 from asched.stores.protocol import Change, DefinitionChange, Operation, T, use_changes
@@ -42,6 +43,11 @@ class MemoryStore:
                 tables.undo.clear()
 
     read = write
+
+    async def write_through(self, connection: object, operation: Operation[T]) -> T:
+        raise InvalidValueError(
+            "The memory store cannot share a transaction. Use a SQLite file, or leave out connection."
+        )
 
     async def watch(self, on_change: Callable[[], None]) -> None:
         """Nobody else writes here."""

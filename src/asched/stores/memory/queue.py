@@ -7,6 +7,7 @@ from asched.core.rows import JobRow
 from asched.wheel import Wheel
 
 _Place = tuple[int, int, int]  # Priority, due time, id.
+_BACKLOG = 500  # A lane with more due jobs than this is parked unasked.
 
 
 class Queue:
@@ -18,6 +19,7 @@ class Queue:
         self._ready: list[_Place] = []
         # Due jobs that some node has declined, by lane, so that it need not pass them again.
         self._parked: dict[str, list[_Place]] = {}
+        self._arrivals: dict[str, int] = {}
 
     def add(self, job: JobRow) -> None:
         assert job.due is not None
@@ -32,11 +34,13 @@ class Queue:
         elif not self._places:
             self._ready.clear()
             self._parked.clear()
+            self._arrivals.clear()
 
     def _make_ready(self, job: JobRow) -> None:
         assert job.due is not None
         place = self._places[job.id] = (job.priority, job.due, job.id)
-        heappush(self._ready, place)
+        self._arrivals[job.lane] = count = self._arrivals.get(job.lane, 0) + 1
+        heappush(self._ready if count <= _BACKLOG else self._parked.setdefault(job.lane, []), place)
 
     def _move_to(self, now: int) -> None:
         if self._now is not None and now < self._now:  # The clock was set back, or this one is behind.

@@ -11,6 +11,7 @@ import msgspec
 from asched.errors import StoreError
 from asched.stores.protocol import Operation, T
 from asched.stores.sqlite.connection import Connection
+from asched.stores.sqlite.guest import run_as_guest
 
 POLL_SECONDS = 0.1
 
@@ -19,7 +20,7 @@ _CURES = {
     sqlite3.SQLITE_NOTADB: _NO_DATABASE,
     sqlite3.SQLITE_CANTOPEN: "Check that its folder exists and that this user may write there.",
     sqlite3.SQLITE_READONLY: "Let this user write to the file and its folder.",
-    sqlite3.SQLITE_BUSY: "Another connection holds a transaction open; end it, then try again.",
+    sqlite3.SQLITE_BUSY: "Another connection holds a transaction open, or wrote since this one first read.",
     sqlite3.SQLITE_FULL: "Free some disk space, then try again.",
     sqlite3.SQLITE_CORRUPT: "Restore it from a backup.",
 }
@@ -69,6 +70,10 @@ class SqliteStore:
     async def write(self, operation: Operation[T]) -> T:
         with self._explained():
             return await self._writer.run(operation)
+
+    async def write_through(self, connection: object, operation: Operation[T]) -> T:
+        with self._explained():
+            return await run_as_guest(connection, self._path, operation)
 
     async def watch(self, on_change: Callable[[], None]) -> None:
         seen = None

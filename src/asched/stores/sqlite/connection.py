@@ -58,10 +58,14 @@ class _GroupingConnection(sqlite3.Connection):
                 call.error = error
             self.rollback()
 
+    async def _execute(self, statement: str, parameters: Any) -> tuple[list[Any], int]:
+        cursor = self.execute(statement, parameters)
+        return cursor.fetchall(), cursor.rowcount
+
     def _run(self, call: _Call[Any]) -> None:
         self.execute("SAVEPOINT call")
         try:
-            call.operation(SqliteTransaction(self)).send(None)
+            call.operation(SqliteTransaction(self._execute)).send(None)
             raise AssertionError("an operation awaited something other than its transaction")
         except StopIteration as done:
             call.result = done.value

@@ -38,10 +38,12 @@ SELECT group_concat(data)
          LIMIT :limit);
 
 -- name: due_heads
-SELECT priority, due, job, lane
-  FROM asched_head
- WHERE priority IN (0, 1, 2, 3, 4, 5) AND due <= :now
- ORDER BY priority, due, job;
+SELECT group_concat(json_array(priority, due, job, lane))
+  FROM (SELECT priority, due, job, lane
+          FROM asched_head
+         WHERE priority IN (0, 1, 2, 3, 4, 5) AND due <= :now
+         ORDER BY priority, due, job
+         LIMIT :limit OFFSET :skip);
 
 -- name: due_in_lane
 SELECT group_concat(json_array(priority, due, id))

@@ -6,13 +6,20 @@ import time
 from importlib.resources import files
 
 from asched.errors import StoreError
-from asched.stores.sqlite.transaction import SqliteTransaction
+from asched.stores.sqlite.transaction import QUERIES
 
 FORMAT = 1
 
 
 def check_format(connection: sqlite3.Connection, path: str) -> None:
-    found = SqliteTransaction(connection).value("meta", name="format")
+    refuse_other_format(connection.execute(QUERIES["meta"], {"name": "format"}).fetchone()[0], path)
+
+
+def _has_schema(connection: sqlite3.Connection) -> bool:
+    return bool(connection.execute(QUERIES["has_schema"]).fetchone()[0])
+
+
+def refuse_other_format(found: int, path: str) -> None:
     if found != FORMAT:
         raise StoreError(
             f"The store {path} has format {found}, from a newer asched; this one reads format {FORMAT}. "
@@ -22,8 +29,7 @@ def check_format(connection: sqlite3.Connection, path: str) -> None:
 
 def prepare(connection: sqlite3.Connection, path: str) -> None:
     """Writes nothing to a file that it refuses."""
-    transaction = SqliteTransaction(connection)
-    if exists := transaction.value("has_schema"):
+    if exists := _has_schema(connection):
         check_format(connection, path)
     _use_wal(connection)
     connection.execute("PRAGMA synchronous = FULL")
@@ -32,8 +38,9 @@ def prepare(connection: sqlite3.Connection, path: str) -> None:
     if exists:
         return
     connection.execute("BEGIN IMMEDIATE")
-    if not transaction.value("has_schema"):  # Another process may have been quicker.
-        script = files("asched.stores.sqlite").joinpath("schema.sql").read_text(encoding="utf-8")
+    if not _has_schema(connection):  # Another process may have been quicker.
+        folder = files("asched.stores.sqlite")
+        script = "".join(folder.joinpath(name).read_text(encoding="utf-8") for name in ("schema.sql", "views.sql"))
         for statement in re.split(r";$", script, flags=re.MULTILINE):
             connection.execute(statement)
     connection.execute("COMMIT")

@@ -6,9 +6,8 @@ from datetime import UTC, datetime, timedelta, timezone
 from functools import partial
 from zoneinfo import ZoneInfo
 
-from asched import InvalidValueError
 from asched.core import checks
-from asched.errors import brief
+from asched.errors import InvalidValueError, brief
 
 _UNITS = {
     name: seconds

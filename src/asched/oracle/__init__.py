@@ -1,0 +1,6 @@
+"""Oracle's two scheduling packages, call for call, over the verbs of a `Scheduler`."""
+
+from asched.oracle.dbms_job import DbmsJob, JobRunning, UserJob
+from asched.oracle.dbms_scheduler import DbmsScheduler
+
+__all__ = ["DbmsJob", "DbmsScheduler", "JobRunning", "UserJob"]
