@@ -292,6 +292,8 @@ async def test_a_bad_chain_leaves_nothing_behind(s, make, error, cause):
         ("a COMPLETED SUCCESSFULLY", "END", "SUCCESSFULLY", "expected an operator or the end"),
         ("a ERROR_CODE IN (1, x)", "END", "x)", "an error code"),
         (":a.status = 'X'", "END", "status", "Did you mean 'STATE'?"),
+        (":a.state IN ('FAILED', 'SUCCEDED')", "END", "'SUCCEDED'", "Did you mean 'SUCCEEDED'?"),
+        (":a.duration > 5/1440", "END", ":a", "got an interval"),
         ("1 + 1", "END", "1 + 1", "expected a condition"),
         ("TRUE", "load", "load", "START, STOP, END, AFTER"),
         ("TRUE", "AFTER 10 START a", "10", "hh:mm:ss"),
@@ -349,3 +351,13 @@ def test_simulate_fails_and_slows_single_steps():
         ["total", "3", "0"],
         ["audit", "3", "0"],
     ]
+
+
+async def test_a_chain_says_what_its_step_waits_for(sim, store):
+    async with Scheduler(store) as old:
+        Work(old, "gone")
+        await old.create(Chain("inner", [Step("b", "gone")]), Chain("c", [Step("a", "inner")]))
+    async with Scheduler(store) as s:
+        name = await s.run_chain("c")
+        await sim.advance()
+        assert (await s.get_job(name)).waiting_for == "a live node that runs the task 'gone', for step a.b"

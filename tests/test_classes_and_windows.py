@@ -97,3 +97,15 @@ async def test_refusals(s, attributes, error, cause):
     with pytest.raises(error, match=cause):
         await s.submit("work", **attributes)
     assert (await s.jobs(), await s.windows(), await s.job_classes()) == ([], [NIGHT], [JobClass("heavy")])
+
+
+async def test_a_blackout_holds_from_when_it_is_made_and_lets_steps_go_when_forced_or_lifted(sim, s):
+    await sim.advance(hours=1.5)
+    chain = Chain("c", [Step("a", "work"), Step("b", "work", after="a")])
+    await s.create(Window("w", "FREQ=DAILY;BYHOUR=1", 10 * HOUR), chain, Job("j", "c", blackout="w", enabled=False))
+    await s.run_job("j", force=True)
+    await s.create(Job("held", "work", blackout="w"), Job("k", "c", blackout="w", start_date=T0 + 24.5 * HOUR))
+    await sim.advance_to(T0 + 26 * HOUR)
+    await s.disable("w")
+    await sim.advance()
+    assert s.work.at(HOUR) == [1.5, 2.5, 11, 24.5, 26]

@@ -140,6 +140,8 @@ async def test_an_event_that_nothing_listens_for_writes_nothing(sim, s):
 
 
 async def test_refusals(s):
+    with pytest.raises(InvalidValueError, match="Did you mean 'job_broken'"):
+        listen(s, "job_brokn", "typo")
     listen(s, "tick")
     with pytest.raises(InvalidValueError, match="payload cannot be stored"):
         await s.raise_event("tick", object())

@@ -68,7 +68,7 @@ async def test_an_outage_that_all_share_takes_nothing_over(sim, store, caplog):
             await sim.advance(minutes=1)
             assert await statuses(second, name) == ["SUCCEEDED"]
     assert second.work.runs == []
-    assert sum("waiting for its store" in record.getMessage() for record in caplog.records) == 1
+    assert sum("waiting for its store" in record.getMessage() for record in caplog.records) in (1, 2)  # Once a node.
 
 
 async def test_commits_whose_replies_are_lost_neither_lose_nor_double_a_run(sim, store):
@@ -184,3 +184,16 @@ async def test_a_completed_job_goes_on_when_a_deploy_gives_it_more_to_do(sim, st
             await sim.advance(days=1)
             job = await s.get_job("j")
             assert (job.state, job.run_count) == ("COMPLETED", limit)
+
+
+async def test_a_job_with_a_destination_is_remote_until_a_node_with_that_label_comes(sim, store):
+    async with node(store, "plain") as s:
+        await s.create(Job("j", "work", destination_name="GPU"), Job("k", "work", start_date=T0 + DAY))
+        await sim.advance(hours=1)
+        [job] = await s.jobs("remote")
+        assert (job.state, job.waiting_for) == ("REMOTE", "a live node with the label 'GPU'")
+        assert [job.name for job in await s.jobs("scheduled", limit=1)] == ["k"]
+        labelled = Scheduler(store, node="fast", labels=["gpu"])
+        Work(labelled)
+        async with labelled:
+            assert (await s.wait_job("j")).node == "fast"

@@ -8,9 +8,9 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from support import SECOND, eventually
+from support import DAY, SECOND, eventually
 
-from asched import Command, InvalidValueError, Job, Program, Scheduler, Sql, current_run
+from asched import Chain, Command, InvalidValueError, Job, Program, Scheduler, Sql, Step, current_run
 from asched.engine import command
 
 SECRET = 'op"en\\sesame'
@@ -45,7 +45,7 @@ async def test_a_job_overrides_the_defaults_of_its_program(s, defaults, given, r
 
 async def test_a_program_is_checked_against_its_jobs_and_fails_them_while_disabled(s):
     s.task(lambda a: a, name="echo")
-    await s.create(Program("p", "echo", arguments=[1]), Job("j", program_name="p", enabled=False))
+    await s.create(Program("p", "echo", arguments=[1]), Job("j", program_name="p", start_date=s.now() + DAY))
     with pytest.raises(InvalidValueError, match=r"Job 'j'.*missing \['a'\]"):
         await s.set_attribute("p", arguments=None)
     with pytest.raises(InvalidValueError, match="program_name and job_action"):
@@ -155,3 +155,27 @@ async def test_a_credential_that_the_node_lacks_fails_the_run(s):
 def test_refusals(make, cause):
     with pytest.raises(InvalidValueError, match=cause):
         make()
+
+
+async def test_a_steps_result_is_passed_on_unchanged_or_not_at_all():
+    credentials = {"db": {"user": "orders", "password": "sesame"}, "raw": b"hunter22"}
+    async with Scheduler(":memory:", credentials=credentials) as s:
+        s.task(lambda text: text, name="echo")
+        s.task(lambda: current_run().credential, name="leak")
+        await s.create(Chain("c", [Step("a", "echo", arguments=["orders, hunter22"]), Step("b", "leak")]))
+        await s.wait_job(await s.submit("c", name="j", credential_name="db"))
+        runs = {run.step_name: run for run in await s.job_run_details("j")}
+        assert (runs["a"].result, runs["b"].status) == ("orders, hunter22", "FAILED")
+        assert (await s.wait_job(await s.submit("leak", credential_name="raw"))).result == "***"
+
+
+async def test_sql_that_holds_the_stores_lock_can_be_stopped(s):
+    s.task(
+        Sql("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n"), name="endless"
+    )
+    name = await s.submit("endless")
+    while not s._session.dispatcher.runner.attempts:
+        await asyncio.sleep(0.01)
+    await asyncio.sleep(0.05)
+    await s.stop_job(name)
+    assert (await s.wait_job(name)).status == "STOPPED"

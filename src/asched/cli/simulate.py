@@ -128,3 +128,5 @@ def _report(result: Forecast, zone: ZoneInfo) -> None:
     for job in result.jobs:
         if job.last_error:
             console.print(f"{job.name}: {job.last_error}")
+        if job.waiting_for:
+            console.print(f"{job.name} waits for {job.waiting_for}")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import MISSING, dataclass, fields
 from datetime import timedelta
+from difflib import get_close_matches
 from typing import Any, Protocol
 
 from asched.core import checks
@@ -15,6 +16,10 @@ class HasName(Protocol):
     def name(self) -> str: ...
 
 
+JOB_EVENTS = [
+    f"job_{what}"
+    for what in "started succeeded failed broken completed stopped missed over_max_dur chain_stalled".split()  # noqa: SIM905
+]
 Action = str | Callable[..., Any] | HasName
 Arguments = Sequence[Any] | Mapping[str, Any]
 
@@ -99,6 +104,13 @@ def _argument_names(what: str, value: object) -> list[str | None] | tuple[()]:
     return [each and checks.name(what, each) for each in value] or ()
 
 
+def _event(what: str, value: object) -> str:
+    name = checks.name(what, value)
+    if (key := name.lower()) not in JOB_EVENTS and (meant := get_close_matches(key, JOB_EVENTS, 1, cutoff=0.88)):
+        raise InvalidValueError(f"{what}={name!r} is no event of asched's. Did you mean {meant[0]!r}?")
+    return name
+
+
 def _restart(what: str, value: object) -> bool | Retry:
     if not isinstance(value, bool | Retry):
         raise InvalidValueError(f"{what}={brief(value)} is not allowed. Pass True, False or Retry(times, delay).")
@@ -109,8 +121,9 @@ _BY_CHECK: list[tuple[Callable[[str, Any], object], str]] = [
     (_action, "job_action program_action action"),
     (reference, "program_name schedule_name job_class blackout"),
     (references, "after"),
+    (_event, "event"),
     (_argument_names, "argument_names"),
-    (checks.name, "event credential_name destination_name"),
+    (checks.name, "credential_name destination_name"),
     (_arguments, "arguments"),
     (checks.schedule, "repeat_interval"),
     (checks.moment, "start_date end_date"),

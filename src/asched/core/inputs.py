@@ -66,7 +66,7 @@ class Withdraw(Input, frozen=True):
 
 
 class Stop(Input, frozen=True):
-    pass
+    token: str | None = None  # If given, only that attempt is meant, and it may have ended.
 
 
 class Rewind(Input, frozen=True):

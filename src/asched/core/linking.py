@@ -27,6 +27,7 @@ from asched.core.rows import (
     WindowSpec,
 )
 from asched.core.specs import KINDS, definition_of, kind_name
+from asched.core.windows import backdated
 from asched.errors import AlreadyExistsError, IncompleteError, InvalidValueError, NotFoundError, StateError, suggest
 from asched.names import key_of
 from asched.schedules import mentions, never_fires, timetable
@@ -148,6 +149,8 @@ class Library:
     def _opening(self, row: DefinitionRow, spec: WindowSpec) -> Opening:
         start = row.created if spec.start_date is None else spec.start_date
         zone, named = spec.timezone or spec.start_zone or spec.default_zone, self._mentioned(spec.repeat_interval)
+        if spec.start_date is None:
+            start = backdated(spec.repeat_interval, start, spec.duration, zone, named)
         return Opening(
             row.name, spec.repeat_interval, start, spec.start_date is not None, zone, spec.duration * row.enabled, named
         )
@@ -260,7 +263,11 @@ class Library:
             definition_of(row.name, spec, True)
         with about(row.name, spec):
             if isinstance(spec, ProgramSpec):
+                if (other := self._definitions.get(key_of(spec.program_action))) and other.key not in self._tasks:
+                    raise InvalidValueError(f"{other.name!r} is a {kind_name(other.spec)}. A program runs a task.")
                 self._task(spec.program_action)
+                with suppress(IncompleteError):
+                    self._check_call(spec.program_action, spec.arguments, False)
             elif isinstance(spec, ChainSpec) and row.enabled:
                 self.chains(row.name, to_run=False)
             elif isinstance(spec, ClassSpec) and spec.blackout is not None:

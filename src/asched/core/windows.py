@@ -1,8 +1,9 @@
 """When a window is open."""
 
 from asched.core.rows import Opening
-from asched.instants import LAST_INSTANT
+from asched.instants import FIRST_INSTANT, LAST_INSTANT
 from asched.schedules import timetable
+from asched.schedules.named import Named
 
 
 def closes_at(window: Opening, now: int) -> int | None:
@@ -12,3 +13,16 @@ def closes_at(window: Opening, now: int) -> int | None:
     if opened is None or opened > now:
         return None
     return min(table.latest(opened, now) + window.duration, LAST_INSTANT)
+
+
+def backdated(repeat_interval: str | int, made: int, duration: int, zone: str, named: tuple[Named, ...]) -> int:
+    """The start of a window with no start_date. One that is made within its hours is open at once."""
+
+    def openings(start: int) -> list[int | None]:
+        table, found = timetable(repeat_interval, start, False, zone, named), list[int | None]([made - 1])
+        while found[-1] is not None and len(found) < 4:
+            found.append(table.after(found[-1]))
+        return found
+
+    earlier = max(made - duration, FIRST_INSTANT)
+    return earlier if openings(earlier) == openings(made) else made  # Unless its times come from its start.

@@ -42,7 +42,7 @@ async def find(tx: Transaction, name: str, what: str = "job or definition") -> J
     else:
         names = [job.name for job in await tx.list_jobs(None, None, _NAMES_SEARCHED)]
         hint = suggest(name, names + [row.name for row in await tx.list_definitions(None)])
-    raise NotFoundError(f"There is no {what} named {name!r}.{hint or ' jobs() lists the jobs that exist.'}")
+    raise NotFoundError(f"There is no {what} named {name!r}.{hint or ' Check the name.'}")
 
 
 async def find_job(tx: Transaction, name: str) -> JobRow:

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from asched.core.chains.plan import Plan, plans_from
 from asched.core.chains.walk import NOT_STARTED, Walk, active_steps
-from asched.core.inputs import Drop, Ending, Finish, Overrun, Proceed, Stop
-from asched.core.rows import ENDED, JobRow, JobState, Outcome, Part, Progress, Spec, StepOf
+from asched.core.inputs import Drop, Ending, Finish, Overrun, Proceed, Stop, Update
+from asched.core.rows import ENDED, JobRow, JobState, Opening, Outcome, Part, Progress, Spec, StepOf
 from asched.engine.ledger import Ledger, Move
 from asched.engine.library import library_for
 from asched.errors import SchedulerError
@@ -40,6 +40,22 @@ async def plan_of(tx: Transaction, owner: str, digest: str, chain: str) -> Plan:
     return plans[chain]
 
 
+async def _step_keys(tx: Transaction, job: JobRow, progress: Progress) -> list[str]:
+    if not (active := active_steps(progress)):
+        return []
+    plan = await plan_of(tx, progress.owner, progress.digest, progress.chain)
+    return [step_key(job.key, plan.steps[at].name) for at in active]
+
+
+async def steps_under_way(tx: Transaction, job: JobRow) -> list[JobRow]:
+    """Those of nested chains too."""
+    rows = [job]
+    for row in rows:
+        if row.progress is not None:
+            rows += (await tx.jobs(await _step_keys(tx, row, row.progress))).values()
+    return rows[1:]
+
+
 async def follow(ledger: Ledger) -> None:
     moves, ledger.chain_moves = ledger.chain_moves, []
     runs: dict[str, list[JobRow]] = {}  # The chains to look at, with the steps of each that have news.
@@ -47,6 +63,10 @@ async def follow(ledger: Ledger) -> None:
         before, after = move.before, move.after
         if before.progress is not None and (after is None or after.progress is None):
             await _clear_away(ledger, before, before.progress)
+        if after is not None and after.progress is not None and _blackouts(after) != _blackouts(before):
+            for step in (await ledger.jobs(await _step_keys(ledger.tx, after, after.progress))).values():
+                if step.spec.event is None and step.status not in ENDED:
+                    ledger.apply(step, Update(replace(step.spec, blackouts=_blackouts(after))))
         if after is not None and _needs_a_walk(before, after, ledger.now):
             runs.setdefault(after.key, [])
         if after is not None and after.step is not None and _has_news(move):
@@ -58,6 +78,10 @@ async def follow(ledger: Ledger) -> None:
         for job in (await ledger.jobs([key])).values():  # Read one by one: an outer chain may stop an inner one.
             if job.claim is not None and (progress := job.progress or await _begin(ledger, job)) is not None:
                 await walk(ledger, job, progress, news)
+
+
+def _blackouts(job: JobRow) -> tuple[Opening, ...]:
+    return () if job.claim and job.claim.run.forced else job.spec.blackouts
 
 
 def _needs_a_walk(before: JobRow, after: JobRow, now: int) -> bool:
@@ -83,10 +107,8 @@ def _keep_result(ledger: Ledger, move: Move) -> None:
 
 
 async def _clear_away(ledger: Ledger, job: JobRow, progress: Progress) -> None:
-    if active := active_steps(progress):  # The job was dropped in mid-run.
-        plan = await plan_of(ledger.tx, progress.owner, progress.digest, progress.chain)
-        for step in (await ledger.jobs([step_key(job.key, plan.steps[at].name) for at in active])).values():
-            await _drop_step(ledger, step)
+    for step in (await ledger.jobs(await _step_keys(ledger.tx, job, progress))).values():
+        await _drop_step(ledger, step)  # The job was dropped in mid-run.
     if job.step is None:
         await ledger.save_parts()
         await ledger.tx.delete_parts(progress.owner)
@@ -220,7 +242,7 @@ def _step_row(job: JobRow, progress: Progress, plan: Plan, at: int, number: int,
         job_class=parent.job_class,
         destination_name=parent.destination_name,
         credential_name=parent.credential_name,
-        blackouts=() if step.event else parent.blackouts,
+        blackouts=() if step.event else _blackouts(job),
         default_zone=parent.zone,
     )
     if outer is None:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import cast
+from typing import ClassVar, cast
 
 from asched.engine.context import CurrentRun, current_run
 from asched.errors import InvalidValueError, JobError, brief
@@ -25,6 +25,8 @@ class Command:
     argv: Sequence[str | os.PathLike[str]]
     cwd: str | os.PathLike[str] | None = None
     env: Mapping[str, str] | None = field(default=None, repr=False)
+
+    takes_text: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         argv = self.argv if isinstance(self.argv, list | tuple) else []

@@ -5,24 +5,12 @@ from collections.abc import Sequence
 from msgspec import json
 
 from asched.core import payloads
+from asched.core.attributes import JOB_EVENTS
 from asched.core.inputs import Deliver
 from asched.core.rows import EventRow, JobRow, Part, event_key
 from asched.engine.ledger import Ledger
 
-_KEYS = {
-    f"job_{what}": event_key(f"job_{what}")
-    for what in (
-        "started",
-        "succeeded",
-        "failed",
-        "broken",
-        "completed",
-        "stopped",
-        "missed",
-        "over_max_dur",
-        "chain_stalled",
-    )
-}
+_KEYS = {name: event_key(name) for name in JOB_EVENTS}
 
 
 def _owner(job: JobRow) -> str:

@@ -16,7 +16,7 @@ from asched.engine.node import Node
 from asched.engine.results import ResultCache, Results
 from asched.engine.secrets import Secrets
 from asched.engine.timers import Timers
-from asched.errors import JobError, NotFoundError, StateError, suggest
+from asched.errors import InvalidValueError, JobError, NotFoundError, StateError, suggest
 from asched.instants import to_datetime, to_instant, to_timedelta
 from asched.names import key_of
 
@@ -160,7 +160,7 @@ class Runner:
             code = getattr(error, "code", 1) if isinstance(error, JobError) else 1
             return finish(Ending.FAILED, summary=summary, error=text, error_code=code)
         try:
-            return finish(Ending.SUCCEEDED, result=None if value is None else _encoded(value, secrets))
+            return finish(Ending.SUCCEEDED, result=None if value is None else _encoded(job, value, context.credential))
         except Exception as unstorable:  # The work is done, so nothing about its result may repeat it.
             summary = describe_failure(unstorable, secrets.hide)[0]
         if job.step is not None:  # Later steps may need it.
@@ -169,6 +169,11 @@ class Runner:
         return finish(Ending.SUCCEEDED)
 
 
-def _encoded(value: object, secrets: Secrets) -> str:
+def _encoded(job: JobRow, value: object, credential: object) -> str:
     text = payloads.encode("the result", value)
-    return payloads.encode("the result", secrets.hide_within(payloads.decode(text))) if secrets else text
+    if credential is None:
+        return text
+    decoded = payloads.decode(text)
+    if (hidden := Secrets(credential).hide_within(decoded)) != decoded and job.step is not None:
+        raise InvalidValueError("the result holds the job's credential, which is never stored. Leave it out.")
+    return payloads.encode("the result", hidden)

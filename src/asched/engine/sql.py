@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from asched.engine.context import current_run
 from asched.engine.settings import MEMORY, store_address
@@ -26,6 +26,8 @@ class Sql:
 
     statements: str | Sequence[str]
     database: str | os.PathLike[str] | None = field(default=None, repr=False)
+
+    takes_text: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         texts = self.statements if isinstance(self.statements, list | tuple) else [self.statements]
@@ -54,6 +56,10 @@ class Sql:
             db.set_progress_handler(lambda: run.cancelled, 10_000)
             db.set_authorizer(lambda action, *_: sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_TRANSACTION else 0)
             for statement in self._split():
+                if re.match(r"\s*(BEGIN|COMMIT|END)\b", statement, re.IGNORECASE):
+                    raise InvalidValueError(
+                        f"An Sql task is one transaction already. Leave out {statement.strip()[:30]}"
+                    )
                 for _ in db.execute(statement, named or _as_many_as(statement, positional)):
                     pass
             db.set_authorizer(None)

@@ -15,6 +15,7 @@ from asched.core.rows import Entry, JobRow, JobState, NodeRow
 from asched.core.specs import SPECS, attributes_of, definition_of
 from asched.engine.batch import find, find_job
 from asched.engine.chain_verbs import find_chain
+from asched.engine.chains import steps_under_way
 from asched.engine.membership import live_nodes
 from asched.engine.session import Session
 from asched.engine.waiting import no_node_for
@@ -101,6 +102,8 @@ def _is_remote(job: JobRow, now: int) -> bool:
 def _waiting_for(job: JobRow, now: int, nodes: list[NodeRow]) -> str | None:
     if job.held_until is not None and job.due == job.held_until > now:
         return f"the end of a blackout, at {show(job.held_until)}"
+    if job.step is not None and job.spec.event is not None and job.claim is not None:
+        return f"the event {job.spec.event!r}"
     if not _is_due(job, now):
         return None
     if read_lane(job.lane).suspect:
@@ -109,7 +112,7 @@ def _waiting_for(job: JobRow, now: int, nodes: list[NodeRow]) -> str | None:
     return no_node_for(job, nodes) or f"a free slot{in_class}"
 
 
-def _job_info(job: JobRow, now: int, nodes: list[NodeRow]) -> JobInfo:
+def _job_info(job: JobRow, now: int, waiting_for: str | None) -> JobInfo:
     attributes, run = attributes_of(job.spec.as_written, job.enabled), job.claim.run if job.claim else job.retry
     upcoming = next_run_date(job)
     if "start_date" in attributes:
@@ -133,7 +136,7 @@ def _job_info(job: JobRow, now: int, nodes: list[NodeRow]) -> JobInfo:
         last_success_date=None if job.last_success is None else to_datetime(job.last_success),
         last_run_duration=None if job.last_duration is None else to_timedelta(job.last_duration),
         last_error=job.last_error,
-        waiting_for=_waiting_for(job, now, nodes),
+        waiting_for=waiting_for,
     )
 
 
@@ -206,11 +209,21 @@ async def _newest(
 
 
 async def _job_infos(session: Session, jobs: list[JobRow]) -> list[JobInfo]:
-    node, nodes = session.node, []
-    now, system_now = node.now(), node.system_now()
-    if any(_is_due(job, now) for job in jobs):
-        nodes = await node.read(lambda tx: live_nodes(tx, system_now))
-    return [_job_info(job, now, nodes) for job in jobs]
+    now, system_now = session.node.now(), session.node.system_now()
+
+    async def reasons(tx: Transaction) -> dict[int, str | None]:
+        nodes = await live_nodes(tx, system_now)
+        found = {job.id: _waiting_for(job, now, nodes) for job in jobs}
+        for job in (job for job in jobs if job.progress):
+            waits = [
+                (row.step.path, _waiting_for(row, now, nodes)) for row in await steps_under_way(tx, job) if row.step
+            ]
+            found[job.id] = next((f"{reason}, for step {path}" for path, reason in waits if reason), None)
+        return found
+
+    may_wait = any(_is_due(job, now) or job.held_until or job.progress for job in jobs)
+    waiting = await session.node.read(reasons) if may_wait else {}
+    return [_job_info(job, now, waiting.get(job.id)) for job in jobs]
 
 
 async def get(session: Session, name: str) -> Definition:

@@ -113,13 +113,20 @@ async def wait_job(session: Session, name: str) -> tuple[int, Entry]:
 async def stop_job(session: Session, name: str) -> None:
     """A run on this node that ends at once is recorded before this returns. It waits for no other."""
 
-    async def stop(batch: Batch) -> JobRow | None:
-        return batch.apply(await find_job_or_step(batch.tx, name), Stop())
+    runner, seen = session.dispatcher.runner, await session.node.read(lambda tx: find_job_or_step(tx, name))
+    token = seen.claim.token if seen.claim and seen.claim.token in runner.attempts else None
+    if token is not None:  # First, since an Sql task may hold the very lock that the store needs.
+        runner.cancel(token, Ending.STOPPED)
 
-    job, runner = await session.change(stop), session.dispatcher.runner
+    async def stop(batch: Batch) -> JobRow | None:
+        job = (await batch.jobs([seen.key])).get(seen.key) if token else await find_job_or_step(batch.tx, name)
+        return job and batch.apply(job, Stop(token))
+
+    job = await session.change(stop)
     session.dispatcher.look_around()
-    if job is None or job.claim is None or (token := job.claim.token) not in runner.attempts:
+    if job is None or job.claim is None or job.claim.node != session.node.row.id:
         return
+    token = job.claim.token
     runner.cancel(token, Ending.STOPPED)
     for _ in range(_TURNS_TO_STOP):
         await asyncio.sleep(0)

@@ -21,8 +21,10 @@ _STEP_ATTRIBUTES = ("pause", "pause_before", "skip", "restart_on_failure", "time
 
 def _defined(members: Sequence[Member], new: Member) -> list[Member]:
     """One with the same name is replaced."""
-    kept: list[Member] = [new if key_of(each.name or "") == key_of(new.name or "") else each for each in members]
-    return kept if any(each is new for each in kept) else [*kept, new]
+    at = next(
+        (at for at, each in enumerate(members) if key_of(each.name or "") == key_of(new.name or "")), len(members)
+    )
+    return [*members[:at], new, *members[at + 1 :]]
 
 
 def _named(members: Sequence[Member], names: str, what: str) -> Callable[[Member], bool]:

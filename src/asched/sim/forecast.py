@@ -61,12 +61,16 @@ def forecast(
     slots: int,
     on_progress: Callable[[float], None] = lambda _: None,
 ) -> Forecast:
-    known = _names(scheduler._registry.declarations())
+    declarations = scheduler._registry.declarations()
+    known = _names(declarations)
     for name in [*scenario.fail, *scenario.takes]:
         if key_of(name.strip()) not in known:
             hint = suggest(name, known.values()) or f" It declares: {', '.join(list(known.values())[:30]) or 'none'}."
             raise NotFoundError(f"The scheduler declares no job or step named {name!r}.{hint}")
     simulation = _DryRun(scenario, slots, on_progress)
+    jobs = [each.spec for each in declarations.values() if isinstance(each.spec, Spec)]
+    simulation.credential_names = [job.credential_name for job in jobs if job.credential_name]
+    simulation.labels = frozenset(key_of(job.destination_name) for job in jobs if job.destination_name)
 
     async def main(sim: Simulation) -> Forecast:
         async with scheduler:
@@ -83,7 +87,7 @@ def _names(declarations: Mapping[str, Declaration]) -> dict[str, str]:
 
     def steps(action: str, outer: tuple[str, ...]) -> list[str]:
         spec = found.spec if (found := declarations.get(key := key_of(action))) and key not in outer else None
-        inner = spec.steps if isinstance(spec, ChainSpec) else ()
+        inner = [step for step in spec.steps if step.event is None] if isinstance(spec, ChainSpec) else ()
         return [
             path for s in inner for path in (s.name, *(f"{s.name}.{each}" for each in steps(s.action, (*outer, key))))
         ]
@@ -102,6 +106,8 @@ class _DryRun(Simulation):
         self.scenario, self.slots, self.on_progress = scenario, slots, on_progress
         self.result = Forecast(self.start, self.start + scenario.length, slots)
         self.over = False
+        self.credential_names: list[str] = []
+        self.labels: frozenset[str] = frozenset()
 
     def _make_world(self, *args: Any) -> SimulatedWorld:
         return _DryWorld(self, *args)
@@ -120,6 +126,11 @@ class _DryWorld(SimulatedWorld):
         lifespan = settings.lifespan if self._scenario.execute else None
         # History is tallied as it is written, so a long forecast need not keep it.
         history = settings.log_history if self._scenario.execute else timedelta(hours=1)
+        # Secrets are for tasks, so a run that calls none needs none.
+        wanted = () if self._scenario.execute else self._run.credential_names
+        settings = replace(
+            settings, labels=self._run.labels, credentials={**dict.fromkeys(wanted), **settings.credentials}
+        )
         return replace(settings, execute=True, clock=None, drain=timedelta(0), lifespan=lifespan, log_history=history)
 
     def body(self, task: Task) -> Body:

@@ -4,10 +4,11 @@ import re
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from fractions import Fraction
-from functools import lru_cache
+from functools import lru_cache, partial
 
+from asched.errors import suggest
 from asched.instants import SECOND
 from asched.names import key_of
 from asched.schedules.expression.functions import FUNCTIONS
@@ -32,6 +33,14 @@ _SQL = re.compile(
     re.IGNORECASE,
 )
 _NOT_YET_ENDED = re.compile(rf"RUNNING|SCHEDULED|NOT_STARTED|PAUSED|STALLED|START_DATE|{'|'.join(NOW)}", re.IGNORECASE)
+_STATE_TEST = re.compile(r"\.\s*STATE\s*(?:[=<>!^]+\s*'[^']*'|(?:NOT\s+)?IN\s*\([^)]*\))", re.IGNORECASE)
+_STATES = ("NOT_STARTED", "SCHEDULED", "RUNNING", "RETRY SCHEDULED", "PAUSED", "STALLED", *ENDINGS)
+_SAMPLES: list[dict[str, Value]] = [
+    {"STATE": "NOT_STARTED", "COMPLETED": "FALSE"},
+    dict(
+        zip(_ATTRIBUTES, ("FAILED", "TRUE", Fraction(7), ANY_DATE, ANY_DATE + timedelta(1), timedelta(1)), strict=True)
+    ),
+]
 _DELAY = re.compile(r"([0-9]{1,4}):([0-5]?[0-9]):([0-5]?[0-9])\b")
 _WHOLE = re.compile(r"[-+]?[0-9]{1,10}(?![\w.$#])")
 
@@ -57,6 +66,10 @@ class Action:
     steps: dict[str, str]  # With END, the step whose error code it takes.
     delay: int = 0
     code: int = 0
+
+
+def _sampled(sample: dict[str, Value], _: str, attribute: str) -> Value:
+    return sample.get(attribute)
 
 
 def _step(scanner: Scanner, steps: dict[str, str]) -> str:
@@ -128,8 +141,13 @@ class _ConditionParser(Parser):
         checked = self._term(0, lambda now: truth(term.evaluate(now)))
         volatile = (bool(self.watched) and bool(_NOT_YET_ENDED.search(self.text))) or self.reads_the_clock
         condition = Condition(checked, self.steps, frozenset(self.watched), volatile)
-        # What is no condition at all is refused now, and not in the middle of the night.
-        condition.holds(lambda _, attribute: {"STATE": "NOT_STARTED", "COMPLETED": "FALSE"}.get(attribute), ANY_DATE)
+        for test in _STATE_TEST.finditer(self.text):
+            for written in re.finditer("'([^']*)'", test[0]):
+                if written[1] not in _STATES:
+                    hint = suggest(written[1], _STATES) or f" The states are {', '.join(_STATES)}."
+                    raise self.error(f"a step is never {written[0]}.{hint}", test.start() + written.start())
+        for sample in _SAMPLES:  # What cannot be evaluated is refused now, and not in the middle of the night.
+            condition.holds(partial(_sampled, sample), ANY_DATE)
         return condition
 
 

@@ -75,7 +75,8 @@ class Walk:
         if letter == FAILED:
             self._codes[at] = abs(row.last_code)
             cause = f"step {self._plan.steps[at].name} failed: {row.last_error}"[:600]
-            self._progress = replace(self._progress, cause=self._progress.cause or cause)
+            if self._progress.cause is None:
+                self._progress = replace(self._progress, cause=cause, culprit=at)
         if at in self._plan.timed:
             self._times[at] = (self._now if row.last_start is None else row.last_start, self._now)
 
@@ -94,7 +95,7 @@ class Walk:
             self._states[at] = _ENDINGS.get(JobState.__members__.get(state[0], JobState.SCHEDULED), NOT_STARTED)
             self._codes = {each: code for each, code in (self._codes | {at: state[1]}).items() if code}
             self._times.pop(at, None)
-            self._progress = replace(self._progress, cause=self._progress.cause if self._codes else None)
+            self._progress = replace(self._progress, cause=None if at == progress.culprit else progress.cause)
         elif letter == PAUSED_BEFORE and not self._flag(at, "pause_before"):
             self._states[at] = NOT_STARTED
         elif letter in b"sft" and not self._flag(at, "pause"):
@@ -138,7 +139,7 @@ class Walk:
         at_rest = ACTIVE not in states and not any(letter in states for letter in _PAUSED)
         if at_rest and STALLED not in states and plan.spec.rules is None:
             if FAILED in states:
-                failed = states.index(FAILED)
+                failed = self._progress.culprit if self._progress.cause else states.index(FAILED)
                 cause = self._progress.cause or f"step {plan.steps[failed].name} failed"
                 self.end(Outcome(JobState.FAILED, self._codes.get(failed) or 1, cause))
             elif STOPPED in states:

@@ -152,6 +152,7 @@ def drop(job: JobRow, dropped: Drop, journal: Journal) -> JobRow | None:
                 f"Job {job.name!r} is running. Pass force=True to stop the run and drop the job.", code=27478
             )
         close_attempt(job, Finish(job.claim.token, Ending.STOPPED, summary="its job was dropped"), journal)
+        journal.signal(job, "job_stopped")
     if job.step is None:
         journal.log(job, "DROP")
     return None

@@ -47,7 +47,9 @@ def withdraw(job: JobRow, withdrawn: Withdraw, journal: Journal) -> JobRow | Non
     return settle(replace(job, request=None), journal)
 
 
-def stop(job: JobRow, _: Stop, journal: Journal) -> JobRow | None:
+def stop(job: JobRow, order: Stop, journal: Journal) -> JobRow | None:
+    if order.token is not None and (job.claim is None or job.claim.token != order.token):
+        return job
     if job.claim is not None and job.claim.node == 0 and job.spec.event and job.step:
         return finish(job, Finish(job.claim.token, Ending.STOPPED), journal)
     if job.claim is not None:
