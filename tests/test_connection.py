@@ -116,3 +116,23 @@ async def test_in_a_simulation(sim, store, medium):
             await db.commit()
         await sim.advance()
     assert len(work.runs) == (2 if medium == "memory" else 1)
+
+
+async def test_a_refusal_spares_what_others_write_on_the_connection_meanwhile(s, path):
+    await s.submit("work", name="taken", delay=DAY)
+    async with aiosqlite.connect(path) as db:
+        refused = asyncio.create_task(s.submit("work", name="taken", connection=db))
+        for order in range(20):
+            await db.execute("INSERT INTO orders VALUES (?)", [order])
+        with pytest.raises(AlreadyExistsError):
+            await refused
+        assert await db.execute_fetchall("SELECT count(*) FROM orders") == [(20,)]
+
+
+async def test_connections_in_autocommit_mode_wait_for_each_other(s, path):
+    async def caller():
+        async with aiosqlite.connect(path, isolation_level=None, timeout=60) as db:
+            await asyncio.gather(*(s.submit("work", name=f"{id(db)} {n}", delay=DAY, connection=db) for n in range(15)))
+
+    await asyncio.gather(caller(), caller())
+    assert len(await s.jobs()) == 30

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from asched import InvalidValueError, Job, NotFoundError, Scheduler, SchedulerError
 from asched.errors import brief
 from asched.oracle.numbers import UNKNOWN_JOB, UNKNOWN_OBJECT
-from asched.oracle.values import identifier, identifiers
+from asched.oracle.values import IN_SYS, identifier, identifiers
 
 Kind = TypeVar("Kind")
 STOP_ON_FIRST_ERROR = "STOP_ON_FIRST_ERROR"
@@ -40,7 +40,7 @@ class Package:
 
     async def _each(self, names: str, commit_semantics: str, act: Callable[[str], Awaitable[object]]) -> None:
         """For a comma list, in which SYS.name stands for all the jobs of that class."""
-        semantics, listed = str(commit_semantics).strip().upper(), identifiers(names)
+        semantics, listed = str(commit_semantics).strip().upper(), identifiers(names, str.strip)
         allowed = (STOP_ON_FIRST_ERROR, "ABSORB_ERRORS", *(["TRANSACTIONAL"] if len(listed) == 1 else ()))
         if semantics not in allowed:
             raise InvalidValueError(
@@ -58,10 +58,10 @@ class Package:
             raise errors[0].about(f"{len(errors)} of the names were refused, and the rest are done. The first")
 
     async def _members(self, name: str) -> list[str]:
-        if not isinstance(name, str) or not name.upper().startswith("SYS."):
-            return [name]
-        wanted = identifier(name[4:]).casefold()
+        if not isinstance(name, str) or not IN_SYS.match(name):
+            return [identifier(name)]
+        wanted = identifier(name).casefold()
         if wanted not in ("default_job_class", *(each.name.casefold() for each in await self._scheduler.job_classes())):
-            return [name[4:]]  # A window, which Oracle also keeps in SYS.
+            return [identifier(name)]  # A window, which Oracle also keeps in SYS.
         jobs = await self._scheduler.jobs()
         return [job.name for job in jobs if (job.job_class or "default_job_class").casefold() == wanted]

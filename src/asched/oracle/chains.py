@@ -21,10 +21,13 @@ _STEP_ATTRIBUTES = ("pause", "pause_before", "skip", "restart_on_failure", "time
 
 def _defined(members: Sequence[Member], new: Member) -> list[Member]:
     """One with the same name is replaced."""
-    at = next(
-        (at for at, each in enumerate(members) if key_of(each.name or "") == key_of(new.name or "")), len(members)
-    )
-    return [*members[:at], new, *members[at + 1 :]]
+    names = [key_of(each.name or "") for each in members]
+    changed, key = list(members), key_of(new.name or "")
+    if key in names:
+        changed[names.index(key)] = new
+    else:
+        changed.append(new)
+    return changed
 
 
 def _named(members: Sequence[Member], names: str, what: str) -> Callable[[Member], bool]:
@@ -88,7 +91,10 @@ class Chains(Package):
         await self._modify(chain_name, Chain, change)
 
     @numbered
-    async def alter_chain(self, chain_name: str, step_name: str, attribute: str, value: Any) -> None:
+    async def alter_chain(
+        self, chain_name: str, step_name: str, attribute: str, value: Any = None, char_value: str | None = None
+    ) -> None:
+        value = char_value if value is None else value
         if (name := str(attribute).strip().lower()) not in _STEP_ATTRIBUTES:
             raise InvalidValueError(
                 f"A step has no attribute {attribute!r} to alter. There are {', '.join(_STEP_ATTRIBUTES)}.", code=27469
@@ -114,7 +120,15 @@ class Chains(Package):
         await self._scheduler.alter_running_chain(job.name, None)
 
     @numbered
-    async def run_chain(self, chain_name: str, start_steps: str | None = None, job_name: str | None = None) -> str:
+    async def run_chain(
+        self,
+        chain_name: str,
+        start_steps: str | None = None,
+        job_name: str | None = None,
+        *,
+        step_state_list: str | None = None,
+    ) -> str:
+        values.refuse_given(step_state_list=step_state_list)
         steps = None if is_null(start_steps) else identifiers(start_steps)
         return await self._scheduler.run_chain(identifier(chain_name), steps, identifier(job_name) or None)
 

@@ -73,12 +73,17 @@ class DbmsJob:
         next_date: Date = None,
         interval: Interval = None,
         connection: object = None,
+        *,
+        no_parse: bool = False,
+        instance: int = 0,
+        force: bool = False,
         **attributes: Any,
     ) -> int:
         """Returns the job's number. With `connection`, the job exists only if that commits.
 
         `attributes` are those of a `Job`, such as `arguments`.
         """
+        values.refuse_given(no_parse=no_parse or None, instance=instance or None, force=force or None)
         action, start = values.action("what", what), self._date(next_date)
         name = await self._scheduler.generate_job_name(PREFIX, connection=connection)
         rules: dict[str, Any] = {
@@ -115,7 +120,7 @@ class DbmsJob:
             raise JobError(f"ORA-12011: job {job} {run.status}. {run.error}", code=12011)
         if found.repeat_interval is None:
             await self._scheduler.drop(found.name, defer=True)
-        elif found.enabled:
+        elif (await self._job(job)).enabled:
             runs = next_runs(found.repeat_interval, start_date=started, after=started, timezone=found.zone)
             if (following := next(runs, None)) is not None:
                 await self._scheduler.reschedule(found.name, following)

@@ -56,7 +56,7 @@ class DbmsScheduler(Jobs, Chains):
                 return {"arguments": values.resized(current.arguments, values.position(key, given or 0, low=0))}
             if key == "restartable" and isinstance(current, Job):
                 return {"restart_on_failure": given, "restart_on_recovery": given}
-            return {key: given}
+            return {key: bool(given) if key == "enabled" and given is None else given}
 
         await self._scheduler.modify(found.name, change)
 
@@ -194,4 +194,5 @@ class DbmsScheduler(Jobs, Chains):
         if job_name is None or is_null(job_name):
             await self._scheduler.purge_log(age)
         else:
-            await self._each(job_name, STOP_ON_FIRST_ERROR, lambda name: self._scheduler.purge_log(age, name))
+            for name in values.identifiers(job_name):
+                await self._scheduler.purge_log(age, name)

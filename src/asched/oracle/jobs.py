@@ -33,8 +33,7 @@ class Jobs(Package):
             try:
                 is_chain = isinstance(await self._scheduler.get(action), Chain)
             except NotFoundError:
-                if wants_chain:
-                    raise
+                is_chain = False
         if wants_chain != is_chain:
             raise InvalidValueError(
                 f"{what}={brief(given)} does not fit the action, which is {'a' if is_chain else 'no'} chain. "
@@ -157,7 +156,7 @@ class Jobs(Package):
         place = values.number("argument_position", argument_position) if argument_name is None else argument_name
         if place is None:
             raise InvalidValueError("Neither argument_position nor argument_name is given. Pass one.", code=27454)
-        job = await self._get(job_name, Job)
+        job, argument_value = await self._get(job_name, Job), None if argument_value == "" else argument_value
         program = await self._get(job.program_name, Program) if job.program_name else None
         names = [str(each).casefold() for each in (program.argument_names if program else ())]
         if isinstance(place, str) and identifier(place).casefold() in names:

@@ -21,6 +21,7 @@ _ACTION_TYPES = (
     "BACKUP_SCRIPT",
     "CHAIN",
 )
+IN_SYS = re.compile(r'^\s*"?SYS"?\.', re.IGNORECASE)
 _CALL = re.compile(r"\s*([^\s;()]+)\s*(?:\(\s*\))?\s*;?\s*")
 _CODE = re.compile(
     r"[;(]|:=|^\s*(?:BEGIN|DECLARE|CALL|EXEC|EXECUTE|SELECT|INSERT|UPDATE|DELETE|MERGE)\s", re.IGNORECASE
@@ -34,14 +35,15 @@ def is_null(value: object) -> bool:
 
 
 def identifier(value: Any) -> Any:
-    return value.strip().strip('"') if isinstance(value, str) else value
+    """Without its quotes, and without SYS, where Oracle keeps classes and windows."""
+    return IN_SYS.sub("", value).strip().strip('"') if isinstance(value, str) else value
 
 
-def identifiers(value: Any) -> list[Any]:
+def identifiers(value: Any, each_as: Callable[[str], Any] = identifier) -> list[Any]:
     """A comma list of names."""
     if not isinstance(value, str):
         return list(value) if isinstance(value, list | tuple) else [value]
-    return [identifier(each) for each in re.findall(r'(?:"[^"]*"|[^,])+', value)] or [value]
+    return [each_as(each) for each in re.findall(r'(?:"[^"]*"|[^,])+', value)] or [value]
 
 
 def flag(what: str, value: object) -> Any:
@@ -87,7 +89,11 @@ def date(scheduler: Scheduler, what: str, value: object) -> Any:
     if not isinstance(value, str):
         return value
     if re.search(r"[('|]|SYSDATE|TIMESTAMP|CURRENT_DATE|NULL", value, re.IGNORECASE):
-        return evaluate(value, at=scheduler.now(), timezone=scheduler.timezone)
+        try:
+            return evaluate(value, at=scheduler.now(), timezone=scheduler.timezone)
+        except InvalidValueError as error:
+            problem = str(error).replace("repeat_interval", what, 1)
+            raise InvalidValueError(f"{problem}\nFor another zone, write '2030-01-31 02:00 Europe/Paris'.") from None
     return read_date(what, value, scheduler.timezone, scheduler.now())
 
 
@@ -123,7 +129,7 @@ def resized(arguments: Any, count: int) -> Any:
 
 
 def job_class(what: str, value: object) -> Any:
-    name = identifier(re.sub(r"^\s*\"?SYS\"?\.", "", value, flags=re.IGNORECASE)) if isinstance(value, str) else value
+    name = identifier(value)
     return None if isinstance(name, str) and name.upper() == "DEFAULT_JOB_CLASS" else name
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sqlite3
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -13,7 +14,7 @@ import anyio
 from asched.errors import InvalidValueError
 from asched.stores.protocol import Operation, T
 from asched.stores.sqlite import schema
-from asched.stores.sqlite.transaction import SqliteTransaction
+from asched.stores.sqlite.transaction import Execute, SqliteTransaction
 
 _turns: WeakKeyDictionary[aiosqlite.Connection, asyncio.Lock] = WeakKeyDictionary()
 
@@ -54,18 +55,33 @@ async def run_as_guest(connection: object, path: str, operation: Operation[T]) -
                 f"connection is to {file or 'a database in memory'}, but the store is {path}, so they cannot share a "
                 "transaction. Keep both in one file, or leave out connection."
             )
-        tx = SqliteTransaction(execute)
-        try:
-            # A write first: it takes the lock, and has sqlite3 begin the caller's transaction if none is open.
-            # A savepoint outside a transaction would commit when it is released.
-            await tx.serials(0)
-            await execute("SAVEPOINT asched")
-            schema.refuse_other_format(await tx.value("meta", name="format"), path)
-            result = await operation(tx)
-            await execute("RELEASE asched")
-        except BaseException:
-            with anyio.CancelScope(shield=True), suppress(sqlite3.Error):
-                await execute("ROLLBACK TO asched")
-                await execute("RELEASE asched")
-            raise
+        return await _in_its_transaction(db, execute, path, operation)
+
+
+async def _in_its_transaction(db: aiosqlite.Connection, execute: Execute, path: str, operation: Operation[T]) -> T:
+    guarded = False
+
+    async def guarding(statement: str, parameters: Any) -> tuple[Iterable[Any], int]:
+        # As late as can be: rolling back to it would also undo what others have done on the connection since.
+        nonlocal guarded
+        if not guarded and statement.startswith(("INSERT", "DELETE")):
+            guarded = True
+            await execute("SAVEPOINT asched", ())
+        return await execute(statement, parameters)
+
+    tx = SqliteTransaction(guarding)
+    await tx.serials(0)  # A write takes the lock, and has sqlite3 begin the caller's transaction if none is open.
+    alone = not db.in_transaction  # The connection commits each statement, so this call is a transaction of its own.
+    try:
+        if alone:
+            await execute("BEGIN IMMEDIATE", ())
+        schema.refuse_other_format(await tx.value("meta", name="format"), path)
+        result = await operation(tx)
+        if alone or guarded:
+            await execute("COMMIT" if alone else "RELEASE asched", ())
+    except BaseException:
+        with anyio.CancelScope(shield=True), suppress(sqlite3.Error):
+            for statement in ["ROLLBACK"] if alone else ["ROLLBACK TO asched", "RELEASE asched"] * guarded:
+                await execute(statement, ())
+        raise
     return result
