@@ -1,8 +1,10 @@
 PYTHON ?= python3
+MINUTES ?= 10
+FIRST ?= 0
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: help demo test lint bench
+.PHONY: help demo test lint bench soak
 
 help: ## List these targets
 	@grep -E '^[a-z]+:.*## ' Makefile | sed -E 's/:.*## /\t/'
@@ -21,6 +23,9 @@ lint: $(READY) ## Check style, types and the direction of imports
 
 bench: $(READY) ## Measure asched beside its peers
 	$(BIN)/python -m benchmarks
+
+soak: $(READY) ## Sweep fault seeds for MINUTES, from seed FIRST
+	$(BIN)/python tests/sweep.py --minutes $(MINUTES) --first $(FIRST)
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -25,7 +25,7 @@ async def bare(sim: Simulation, days: int) -> int:
 
     tasks = [asyncio.create_task(daily(number)) for number in range(JOBS)]
     await sim.advance(days=days)
-    assert not any(task.done() for task in tasks)
+    assert all(task.cancel() for task in tasks)
     return wake_ups
 
 

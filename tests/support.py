@@ -6,7 +6,7 @@ import sys
 import time
 from datetime import UTC, datetime, timedelta
 
-from asched import StoreError, current_run
+from asched import current_run
 
 T0 = datetime(2030, 1, 1, tzinfo=UTC)  # A Tuesday, and where simulations start.
 SECOND, MINUTE, HOUR, DAY = (timedelta(seconds=each) for each in (1, 60, 3600, 86_400))
@@ -44,27 +44,6 @@ class SettableClock:
 
     async def sleep(self, seconds):
         await asyncio.sleep(min(seconds, 60))
-
-
-class Cable:
-    """Sits between an entered scheduler and its store."""
-
-    def __init__(self, scheduler):
-        self.cut, self.replies_to_lose = False, 0
-        store = scheduler._session.node.store
-        store.read, store.write = self._guard(store.read), self._guard(store.write)
-
-    def _guard(self, call):
-        async def guarded(operation):
-            if self.cut:
-                raise StoreError("the cable is cut")
-            result = await call(operation)
-            if self.replies_to_lose:
-                self.replies_to_lose -= 1
-                raise StoreError("the reply was lost")
-            return result
-
-        return guarded
 
 
 async def statuses(scheduler, name):

@@ -5,7 +5,7 @@ import tempfile
 
 from hypothesis import given
 from hypothesis import strategies as st
-from support import DAY, SECOND, Cable
+from support import DAY, SECOND
 
 from asched import Chain, Job, Rule, Scheduler, Step, current_run
 from asched.sim import Simulation
@@ -56,7 +56,8 @@ def play(medium, chain, fails, restarts, slots):
         for seconds, crash in restarts:
             async with s:
                 await sim.advance(seconds=seconds)
-                Cable(s).cut = crash
+                if crash:
+                    await sim.crash(s)
         async with s:
             await sim.advance(days=2.5)
             runs = [[]]

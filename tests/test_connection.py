@@ -23,8 +23,9 @@ def path(tmp_path):
 
 @pytest.fixture
 async def s(path):
-    async with Scheduler(path) as scheduler:
-        scheduler.work = Work(scheduler)
+    scheduler = Scheduler(path)
+    scheduler.work = Work(scheduler)
+    async with scheduler:
         yield scheduler
 
 
@@ -136,3 +137,12 @@ async def test_connections_in_autocommit_mode_wait_for_each_other(s, path):
 
     await asyncio.gather(caller(), caller())
     assert len(await s.jobs()) == 30
+
+
+async def test_a_task_that_is_registered_while_the_caller_holds_the_lock(s, path):
+    async with aiosqlite.connect(path) as db:
+        await db.execute("INSERT INTO orders VALUES (1)")
+        Work(s, "late")
+        name = await s.submit("late", connection=db)
+        await db.commit()
+    assert (await s.wait_job(name)).status == "SUCCEEDED"

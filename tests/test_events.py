@@ -1,7 +1,7 @@
 import asyncio
 
 import pytest
-from support import DAY, HOUR, MINUTE, SECOND, T0, Cable, Work, logged
+from support import DAY, HOUR, MINUTE, SECOND, T0, Work, logged
 
 from asched import Chain, InvalidValueError, Job, Retry, Scheduler, StateError, Step, current_run
 from asched.core.rows import EventRow
@@ -70,7 +70,7 @@ async def test_no_alert_is_lost_in_a_crash(sim, store):
     async with s:
         await s.create(*(Job(name, "work", max_failures=1) for name in "abc"))
         await sim.advance(seconds=70)
-        Cable(s).cut = True
+        await sim.crash(s)
     async with s:
         await sim.advance(hours=1)
     assert [event.job_name for event in heard] == ["a", "b", "c"]

@@ -17,7 +17,7 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
-from support import T0, Cable
+from support import T0
 
 from asched import InvalidValueError, Job, Retry, Scheduler, StateError, current_run
 from asched.sim import Simulation
@@ -232,7 +232,7 @@ class Life(RuleBasedStateMachine):
         for _ in range(times):
             if not (orphans := self.running()):
                 return
-            Cable(self.scheduler).cut = True
+            self.do(self.sim.crash(self.scheduler))
             self.do(self.scheduler.__aexit__())
             for job in orphans:
                 job.running.orphan = True

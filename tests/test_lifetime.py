@@ -60,6 +60,7 @@ async def test_an_anyio_scope_that_is_cancelled_still_drains(sim):
     assert (sim.now(), work.runs[0].cancelled) == (T0 + 10 * SECOND, False)
 
 
+@pytest.mark.filterwarnings("ignore:Tasks were still running")
 async def test_shutdown_does_not_wait_for_ever_for_a_run_that_ignores_it(sim, store):
     s, release = Scheduler(store), asyncio.Event()
 

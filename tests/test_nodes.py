@@ -3,7 +3,7 @@
 import asyncio
 
 import pytest
-from support import DAY, HOUR, MINUTE, SECOND, T0, Cable, Work, logged, statuses
+from support import DAY, HOUR, MINUTE, SECOND, T0, Work, logged, statuses
 
 from asched import Job, NotFoundError, Scheduler, StateError, StoreError
 
@@ -21,12 +21,9 @@ async def test_a_node_that_is_cut_off_loses_its_run_and_its_late_result_is_fence
         await first.submit("work", name="j", max_failures=1, auto_drop=False)
         await sim.advance(seconds=1)
         async with second:
-            cable = Cable(first)
             await sim.advance(seconds=9)
-            cable.cut = True
-            await sim.advance(minutes=3)
-            cable.cut = False
-            await sim.advance(minutes=10)
+            sim.outage(first, 3 * MINUTE)
+            await sim.advance(minutes=13)
             runs = await first.job_run_details("j")
             assert [(run.node, run.status) for run in runs] == [("first", "STOPPED"), ("second", "SUCCEEDED")]
             assert await logged(first, "j") == ["RUN", "RECOVERY_RUN"]
@@ -41,11 +38,10 @@ async def test_a_node_cancels_a_run_that_was_taken_from_it(sim, store):
     async with first:
         await first.submit("work")
         await sim.advance()
-        (cable := Cable(first)).cut = True
+        sim.outage(first, 2 * MINUTE + SECOND)
         async with second:
             await sim.advance(minutes=2)
             assert not first.work.runs[0].cancelled
-            cable.cut = False
             await sim.advance(seconds=5)
             assert first.work.runs[0].cancelled
 
@@ -57,15 +53,11 @@ async def test_an_outage_that_all_share_takes_nothing_over(sim, store, caplog):
         await sim.advance()
         async with second:
             await sim.advance(seconds=20)
-            near, far = Cable(second), Cable(first)
-            near.cut = far.cut = True
+            sim.outage(second, 20 * MINUTE)
+            sim.outage(first, 20 * MINUTE + 20 * SECOND)
             with pytest.raises(StoreError):
                 await first.jobs()
-            await sim.advance(minutes=20)
-            near.cut = False
-            await sim.advance(seconds=20)
-            far.cut = False
-            await sim.advance(minutes=1)
+            await sim.advance(minutes=22)
             assert await statuses(second, name) == ["SUCCEEDED"]
     assert second.work.runs == []
     assert sum("waiting for its store" in record.getMessage() for record in caplog.records) in (1, 2)  # Once a node.
@@ -75,9 +67,8 @@ async def test_commits_whose_replies_are_lost_neither_lose_nor_double_a_run(sim,
     async with node(store, "only", lasts=MINUTE) as s:
         await s.submit("work", name="j", delay=HOUR)
         await sim.advance()
-        cable = Cable(s)
         for wait in (HOUR + 10 * SECOND, HOUR):
-            cable.replies_to_lose = 1
+            sim.lose_replies(s)
             await sim.advance(seconds=wait.total_seconds())
         assert (await statuses(s, "j"), len(s.work.runs)) == (["SUCCEEDED"], 1)
 

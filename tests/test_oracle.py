@@ -4,7 +4,7 @@ from contextlib import closing, nullcontext
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import DAY, HOUR, MINUTE, SECOND, T0, Cable, Work, logged, statuses
+from support import DAY, HOUR, MINUTE, SECOND, T0, Work, logged, statuses
 
 from asched import Job, JobError, Retry, Scheduler, SchedulerError
 from asched.oracle import DbmsJob, DbmsScheduler
@@ -96,6 +96,8 @@ async def test_a_programs_arguments_have_names_and_defaults(s, d):
         ("repeat_interval", "freq=hourly", "freq=hourly"),
         ("job_class", "SYS.DEFAULT_JOB_CLASS", None),
         ("job_type", "stored_procedure", "STORED_PROCEDURE"),
+        ("start_date", "2030-01-02 02:00 us/eastern", T0 + 31 * HOUR),
+        ("enabled", "FALSE", False),
         ("destination_name", "gpu", "gpu"),
         ("comments", "TRUE", "TRUE"),
     ],
@@ -125,14 +127,14 @@ async def test_a_disabled_job_moves_from_an_action_to_a_program(s, d):
     [
         (lambda d: d.create_job("running", job_action="work"), 27477, "exists"),
         (lambda d: d.create_job("k", "PLSQL_BLOCK", "BEGIN work; END;"), 27465, "@scheduler.task"),
-        (lambda d: d.create_job("k", "CHAIN", "work"), 27476, "work"),
+        (lambda d: d.create_job("k", "CHAIN", "work"), 27465, "no chain"),
         (lambda d: d.create_job("k", job_action="work", repeat_interval="FREQ=YEARLY;BYDATE=20000101"), 27419, "never"),
         (lambda d: d.create_job("k", job_action="work", queue_spec="q", event_condition="a = 1"), 27469, "event_cond"),
         (lambda d: d.set_attribute("idle", "max_failures", "0"), 27465, "max_failures"),
         (lambda d: d.set_attribute("idle", "logging_level", 64), 27469, "logging_level"),
         (lambda d: d.get_attribute("idle", "instance_id"), 27469, "instance_id"),
         (lambda d: d.set_attribute("idle", "program_name", "p"), 27465, "exclude each other"),
-        (lambda d: d.set_attribute("idle", "job_type", "CHAIN"), 27476, "work"),
+        (lambda d: d.set_attribute("idle", "job_type", "CHAIN"), 27465, "no chain"),
         (lambda d: d.enable("nothing"), 27476, "nothing"),
         (lambda d: d.run_job("nothing"), 27475, "nothing"),
         (lambda d: d.drop_job("p"), 27475, "must be a Job"),
@@ -170,9 +172,11 @@ async def test_lists_classes_and_deferred_drops(sim, s, d):
     assert [(job.name, job.deferred_drop) for job in await s.jobs()] == [("b", True)]
     await sim.advance(days=2)
     assert (await s.jobs(), await logged(s, "b")) == ([], ["ENABLE", "DISABLE", "RUN", "DROP"])
-    await d.drop_job_class("batch")
     await d.purge_log(job_name="a, c")
     assert {entry.job_name for entry in await s.job_log()} == {"b"}
+    await d.purge_log(job_name="SYS.BATCH")
+    await d.drop_job_class("SYS.batch")
+    assert await s.job_log() == []
 
 
 async def test_schedules_and_windows(sim, s, d):
@@ -299,7 +303,8 @@ def test_nothing_starts_a_17th_unforced_try(interval, calls):
             elif call == "heal":
                 failing = not failing
             else:
-                Cable(s).cut = call == "crash"
+                if call == "crash":
+                    await sim.crash(s)
                 await s.__aexit__()
                 await s.__aenter__()
             await sim.advance()

@@ -34,6 +34,7 @@ async def test_advance_includes_its_last_instant_and_goes_no_further(sim):
     tasks = [asyncio.create_task(sleeper(seconds)) for seconds in (60, 60.000_001)]
     await sim.advance_to(T0 + MINUTE)
     assert (woke, [task.done() for task in tasks]) == ([60], [True, False])
+    tasks[1].cancel()
     with pytest.raises(InvalidValueError, match="has passed"):
         await sim.advance(seconds=-1)
     with pytest.raises(InvalidValueError, match="days=30"):

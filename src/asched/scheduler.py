@@ -80,20 +80,21 @@ class Scheduler:
 
     def now(self) -> datetime:
         """The time by this scheduler's clock."""
-        return (self._settings.clock or World.current.clock).now()
+        return (self._settings.clock or World.current.clock_for(self)).now()
 
     async def __aenter__(self) -> Self:
-        if self._session is not None:
+        if self._session is not None and not self._session.killed:
             raise StateError("This scheduler is running already. Leave its block before you enter it again.")
-        self._session = Session(Node(self._settings, self._registry, self))
+        earlier, self._session = self._session, Session(Node(self._settings, self._registry, self))
         try:
             await self._session.start()
         except BaseException:
-            self._session = None
+            self._session = self._session and earlier
             raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        World.current.left(self)
         try:
             if self._session is not None:
                 await self._session.stop()
@@ -107,6 +108,7 @@ class Scheduler:
                 await asyncio.Event().wait()
 
     async def _call(self, verb: Callable[..., Coroutine[Any, Any, T]], *args: Any, joins: bool = True) -> T:
+        await World.current.reach(self)
         if self._session is None:
             raise not_running()
         return await self._session.call(verb, *args, joins=joins)

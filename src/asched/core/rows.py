@@ -425,3 +425,8 @@ class Lease(Row, frozen=True):
     beats: int = 0
     renewed_at: int | None = None  # By the system clock, if the node renews even while idle.
     busy: bool = False  # Whether it holds a claim; the store fills this in.
+
+    @property
+    def watched(self) -> bool:
+        """Whether the node is expected to renew it now."""
+        return self.busy or self.renewed_at is not None

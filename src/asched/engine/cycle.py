@@ -40,6 +40,7 @@ class Cycle:
     awaited: Sequence[str] | None  # The keys that calls wait on, if a survey is wanted.
     rewind: bool
     purge: bool
+    has_peers: bool
 
     # What came of it. `rewind` and `purge` stay true if there is more of that to do.
     fetched: Fetched = field(default_factory=dict)
@@ -72,6 +73,8 @@ class Cycle:
             await self.claims.take(batch)
             self.next_due = await tx.next_due(batch.now)
             starting = starting + self.claims.claimed
+            if self.claims.claimed and self.has_peers:  # Or a node that has just thawed could be buried with them.
+                await tx.renew(node.row.id, node.system_now() if node.store.shared else None)
         if starting:
             self.fetched = await self.results.fetch(tx, starting)
         self.ended_chains = batch.ended_chains

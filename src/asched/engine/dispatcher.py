@@ -153,7 +153,7 @@ class Dispatcher:
         self._wants_survey = False
         slots = max(0, min(BATCH, node.settings.max_concurrency - len(self.runner.attempts)))
         claims = Claims(node, slots, not self.runner.suspects, self._classes) if working else None
-        cycle = Cycle(node, reports, claims, self.runner.results, dead, awaited, rewind, purge)
+        cycle = Cycle(node, reports, claims, self.runner.results, dead, awaited, rewind, purge, bool(self._peers))
         await node.write(cycle.run)
 
         del self._reports[: len(reports)], self._dead[: len(dead)]
@@ -183,7 +183,7 @@ class Dispatcher:
             self.wake()
         self._timers.set_alarm(cycle.next_due)
         # A lease matters only while there is a run to lose and another node to take it.
-        if self._peers and (self.runner.attempts or any(peer.busy for peer in self._peers)):
+        if self._peers and (self.runner.attempts or any(peer.watched for peer in self._peers)):
             self.lease_needed.set()
         else:
             self.lease_needed.clear()

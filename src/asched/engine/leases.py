@@ -53,7 +53,7 @@ class _Keeper:
         before = self._seen if in_touch else {}
         self._seen, self._last_look = {}, now
         for lease in leases:
-            if lease.node != self._node.row.id and (lease.busy or self._store.shared):
+            if lease.node != self._node.row.id and (lease.watched or self._store.shared):
                 since = self._seen[lease.node, lease.beats] = before.get((lease.node, lease.beats), now)
                 if now - since >= max(self._length, lease.length):
                     self._on_death(lease)

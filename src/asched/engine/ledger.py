@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 from asched.core.inputs import Create, Input
 from asched.core.machine import transition
-from asched.core.machine.journal import Signal
+from asched.core.machine.journal import Journal, Signal
 from asched.core.rows import Entry, JobRow, Part
 from asched.engine.tasks import Task
 from asched.stores.protocol import Change, Transaction
+
+Transition = tuple[JobRow, Input, JobRow | None, Journal]
 
 
 class Move(NamedTuple):
@@ -35,6 +37,7 @@ class Ledger:
         self.ended_chains: list[str] = []
         self.stopped_steps = False
         self.delivered = 0
+        self.transitions: list[Transition] | None = None
 
     def apply(self, job: JobRow, happening: Input) -> JobRow | None:
         return self._record(job, job, happening)
@@ -50,6 +53,8 @@ class Ledger:
         self.changed[job.key] = after
         self._entries += journal.entries
         self.signals += journal.signals
+        if self.transitions is not None:
+            self.transitions.append((job, happening, after, journal))
         if job.step or job.progress or job.spec.is_chain:
             self.chain_moves.append(Move(job, after, journal.entries))
         if job.backlog:

@@ -14,6 +14,7 @@ from asched.engine import catalog
 from asched.engine.batch import Batch
 from asched.engine.library import library_for
 from asched.errors import AlreadyExistsError, SchedulerError
+from asched.instants import FIRST_INSTANT
 from asched.stores.protocol import Transaction
 
 
@@ -36,6 +37,14 @@ async def remove(batch: Batch, number: int, ending: Ending, salt: int) -> None:
     declared = [key for node in await batch.tx.nodes() if node.id == number for key in node.declares]
     await batch.tx.remove_node(number)
     await _apply_declarations(batch, declared, salt, joining=False)
+
+
+async def retire(batch: Batch, node: NodeRow, salt: int) -> None:
+    """Marks a node that is known to have died. Its runs still wait for its lease to run out."""
+    if await batch.tx.has_node(node.id):
+        await batch.tx.put_node(replace(node, executes=False, declares={}), Lease(node.id, node.name, 0))
+        await batch.tx.renew(node.id, FIRST_INSTANT)
+        await _apply_declarations(batch, node.declares, salt, joining=False)
 
 
 async def _apply_declarations(batch: Batch, keys: Collection[str], salt: int, *, joining: bool) -> None:

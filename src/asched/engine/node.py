@@ -24,7 +24,7 @@ class Node:
         self.world = World.current
         self.settings = self.world.settings(settings)
         self.registry, self.owner = registry, owner
-        self.clock = self.settings.clock or self.world.clock
+        self.clock = self.settings.clock or self.world.clock_for(owner)
         self.store = self.world.store(self.settings.store, owner)
         self.waiters = Waiters()
         self.salt = self.world.random()
@@ -62,15 +62,15 @@ class Node:
 
         async def transact(tx: Transaction) -> tuple[T, Batch]:
             batch = Batch(tx, now, self.registry.tasks, self._task_names)
+            batch.transitions = [] if self.world.witnesses else None
             result = await operation(batch)
             await batch.flush()
             return result, batch
 
         result, batch = await self.store.write(transact)
-        if batch.entries:
-            self.world.recorded(batch.entries)
-            for entry in batch.entries:
-                log_entry(entry)
+        await self.world.committed(self, batch)
+        for entry in batch.entries:
+            log_entry(entry)
         self.waiters.notice(batch.changed)
         if batch.stopped_steps:
             self.on_stopped_steps()
@@ -113,7 +113,7 @@ class Node:
 
         self.row = await self.write(register)
         self._registered, self._task_names = version, names
-        self.world.joined(list(registry.tasks.values()))
+        self.world.joined(self)
 
     def system_now(self) -> int:
         """Leases are between processes, so they go by the clock that processes share."""

@@ -36,8 +36,13 @@ class Session:
         self._started = asyncio.Event()
         self._open = self._stopping = self._host_cancelled = False
         self._error: BaseException | None = None
-        self._calls = 0
+        self.killed = False
+        self.calls = 0
         self._no_calls = asyncio.Event()
+
+    @property
+    def started(self) -> bool:
+        return self._started.is_set()
 
     async def start(self) -> None:
         self._engine = asyncio.create_task(self._serve(), name="asched engine")
@@ -76,11 +81,20 @@ class Session:
             self._error = error
             self._engine.cancel()
 
+    async def kill(self) -> None:
+        """Ends the engine with no drain. With its store cut off first, that is a crash."""
+        self.killed = self._stopping = True
+        self._engine.cancel()
+        await self.stop()
+
     async def _serve(self) -> None:
+        self.node.world.began(self.node)
         try:
             async with AsyncExitStack() as stack:
                 await self._set_up(stack)
                 self._started.set()
+                if self._stopping:
+                    self.dispatcher.leave()
                 await self.dispatcher.run()
         except asyncio.CancelledError:
             if self._error is None and not self._stopping and self._host and not self._host.cancelling():
@@ -130,7 +144,7 @@ class Session:
     async def _end_calls(self) -> None:
         self._open = False
         self.node.waiters.wake_all()
-        if self._calls:
+        if self.calls:
             await self._no_calls.wait()
 
     def refresh(self) -> None:
@@ -151,15 +165,15 @@ class Session:
             return await asyncio.wrap_future(
                 asyncio.run_coroutine_threadsafe(self.call(verb, *args, joins=joins), self._loop)
             )
-        self._calls += 1
+        self.calls += 1
         try:
             await asyncio.sleep(0)  # Memory never suspends, so a loop of calls would starve the engine.
             if joins and self.node.outdated:
                 await self.node.join()
             return await verb(self, *args)
         finally:
-            self._calls -= 1
-            if not self._calls and not self._open:
+            self.calls -= 1
+            if not self.calls and not self._open:
                 self._no_calls.set()
 
     async def change(self, operation: Callable[[Batch], Awaitable[T]], connection: object = None) -> T:

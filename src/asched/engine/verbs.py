@@ -203,10 +203,15 @@ async def raise_event(session: Session, name: str, payload: str | None) -> None:
 
 async def purge_log(session: Session, older_than: int, name: str | None) -> int:
     through, key = session.node.now() - older_than, name and key_of(name)
-    if name is not None:
-        await session.node.read(lambda tx: last_id(tx, name))
+    is_class = False
+    if name is not None and key is not None:
+        row = (await session.node.read(lambda tx: tx.definitions([key]))).get(key)
+        if not (is_class := row is not None and isinstance(row.spec, ClassSpec)):
+            await session.node.read(lambda tx: last_id(tx, name))
 
     async def purge(batch: Batch) -> int:
+        if key and is_class:
+            return await batch.tx.purge(through, key, PURGE_BATCH)
         return await (
             batch.tx.purge_job(through, key, PURGE_BATCH) if key else purge_history(batch.tx, lambda _: through)
         )

@@ -6,18 +6,21 @@ A simulation puts its own `World` in place for the whole process; the engine is 
 import os
 import secrets
 import socket
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 from weakref import WeakKeyDictionary
 
-from asched.core.rows import Entry
 from asched.engine.clock import Clock, SystemClock
 from asched.engine.settings import MEMORY, Settings
 from asched.engine.tasks import Body, Task
 from asched.errors import StateError
 from asched.stores.memory import MemoryStore
 from asched.stores.protocol import Store
+
+if TYPE_CHECKING:
+    from asched.engine.ledger import Ledger
+    from asched.engine.node import Node
 
 
 class Suspended(StateError):
@@ -28,6 +31,7 @@ class World:
     current: ClassVar["World"]
     switches: ClassVar[int] = 0
     real_stores = True
+    witnesses = False  # Whether `committed` wants every transition.
 
     def __init__(self) -> None:
         self.clock: Clock = SystemClock()
@@ -59,8 +63,8 @@ class World:
     def node_name(self, number: int) -> str:
         return f"{socket.gethostname()}-{os.getpid()}-{number}"
 
-    def joined(self, tasks: Sequence[Task]) -> None:
-        """Learns of the tasks of a scheduler that has joined its store."""
+    def joined(self, node: "Node") -> None:
+        """Called when the store has learnt of a node's tasks."""
 
     def body(self, task: Task) -> Body:
         return task.body
@@ -69,8 +73,20 @@ class World:
         """Surrounds a wait for work that the event loop cannot see."""
         return nullcontext()
 
-    def recorded(self, entries: Sequence[Entry]) -> None:
-        """Learns of history that has just been committed."""
+    def clock_for(self, owner: object) -> Clock:
+        return self.clock
+
+    def began(self, node: "Node") -> None:
+        """Called first thing in the task that all of a node's work descends from."""
+
+    async def committed(self, node: "Node", ledger: "Ledger") -> None:
+        """Called between a commit and the node's learning of it."""
+
+    async def reach(self, owner: object) -> None:
+        """Called before each call on a scheduler."""
+
+    def left(self, owner: object) -> None:
+        """Called when a scheduler's block is being left."""
 
 
 def absolute(path: str) -> str:

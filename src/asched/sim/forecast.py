@@ -1,167 +1,218 @@
-"""A dry run of a scheduler's declared jobs: what would run, when, and how it would end."""
+"""A dry run of a scheduler's jobs: what would run, when, and how it would end."""
 
 import asyncio
+import copy
+import random
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
-from asched.core.rows import ChainSpec, Declaration, Entry, Spec
+from asched.core.rows import AnySpec, ChainSpec, Entry, JobRow, Spec
 from asched.engine.calling import call
 from asched.engine.context import current_run
+from asched.engine.ledger import Ledger
+from asched.engine.node import Node
 from asched.engine.settings import Settings
 from asched.engine.tasks import Body, Task
 from asched.engine.views import JobInfo
+from asched.engine.world import absolute
 from asched.errors import JobError, NotFoundError, suggest
 from asched.instants import to_instant, to_micros
 from asched.names import key_of
 from asched.scheduler import Scheduler
 from asched.sim.simulation import Simulation
 from asched.sim.world import SimulatedWorld
+from asched.stores.memory import MemoryStore
 
+SLOTS = 30
+WORST_LAST = (None, "SUCCEEDED", "MISSED", "STOPPED", "FAILED", "BROKEN")
 _SLOW_TASKS = timedelta(days=1)  # Real tasks may take what real time they like.
+_STORE = "forecast"
 
 
-Timeline = list[str | None]
-"""The worst that happened to a job in each of some equal parts of the period."""
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Scenario:
+    """`fail` has the share of a job's or a step's runs that fail. Tasks are called only with `execute`."""
+
+    start: datetime
+    length: timedelta
+    fail: Mapping[str, float] = field(default_factory=dict)
+    takes: Mapping[str, timedelta] = field(default_factory=dict)
+    execute: bool = False
+    seed: int = 0
+    nodes: int = 1
+    faults: bool = False
+    from_store: bool = False
+    keep_spans: bool = False
+
+
+@dataclass(slots=True)
+class Lane:
+    """What a job or one of its steps did. `marks` has the worst of each equal part of the period."""
+
+    name: str
+    marks: list[str | None] = field(default_factory=lambda: [None] * SLOTS)
+    attempts: Counter[str] = field(default_factory=Counter)
+    steps: dict[str, "Lane"] = field(default_factory=dict)
+
+
+class Span(NamedTuple):
+    """An attempt that took a slot."""
+
+    name: str
+    start: int
+    end: int
+    late: int
+    status: str
 
 
 @dataclass(slots=True)
 class Forecast:
     start: datetime
     end: datetime
-    slots: int
     jobs: list[JobInfo] = field(default_factory=list)
-    steps: dict[str, dict[str, Counter[str]]] = field(default_factory=dict)
-    """For each job by key, how the attempts of each step ended."""
-    _timelines: dict[str, Timeline] = field(default_factory=dict)
-
-    def timeline(self, job_name: str) -> Timeline:
-        return self._timelines.setdefault(key_of(job_name), [None] * self.slots)
+    stored: dict[str, JobRow] = field(default_factory=dict)
+    """The jobs that it started from, by key."""
+    lanes: dict[str, Lane] = field(default_factory=dict)
+    spans: list[Span] = field(default_factory=list)
 
 
-_WORST_LAST = (None, "SUCCEEDED", "MISSED", "STOPPED", "FAILED", "BROKEN")
+def forecast(scheduler: Scheduler, scenario: Scenario, on_progress: Callable[[float], None]) -> Forecast:
+    run = _DryRun(scenario, on_progress)
+    declared = {key: (each.name, each.spec) for key, each in scheduler._registry.declarations().items()}
+    if scenario.from_store:
+        from asched.sim.snapshot import snapshot
 
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Scenario:
-    """Jobs in `fail` always fail, and jobs in `takes` last that long. Tasks are called only with `execute`."""
-
-    start: datetime
-    length: timedelta
-    fail: Collection[str] = ()
-    takes: Mapping[str, timedelta] = field(default_factory=dict)
-    execute: bool = False
-
-
-def forecast(
-    scheduler: Scheduler,
-    scenario: Scenario,
-    slots: int,
-    on_progress: Callable[[float], None] = lambda _: None,
-) -> Forecast:
-    declarations = scheduler._registry.declarations()
-    known = _names(declarations)
+        run.store, jobs = snapshot(scheduler._settings.store, to_instant(scenario.start))
+        run.result.stored = {job.key: job for job in jobs}
+    specs = {key: (job.name, job.spec) for key, job in run.result.stored.items()} | declared
+    known = _names(specs)
     for name in [*scenario.fail, *scenario.takes]:
         if key_of(name.strip()) not in known:
-            hint = suggest(name, known.values()) or f" It declares: {', '.join(list(known.values())[:30]) or 'none'}."
-            raise NotFoundError(f"The scheduler declares no job or step named {name!r}.{hint}")
-    simulation = _DryRun(scenario, slots, on_progress)
-    jobs = [each.spec for each in declarations.values() if isinstance(each.spec, Spec)]
-    simulation.credential_names = [job.credential_name for job in jobs if job.credential_name]
-    simulation.labels = frozenset(key_of(job.destination_name) for job in jobs if job.destination_name)
+            hint = suggest(name, known.values()) or f" It has: {', '.join(list(known.values())[:30]) or 'none'}."
+            raise NotFoundError(f"The scheduler has no job or step named {name!r}.{hint}")
+    run.specs = [spec for _, spec in specs.values() if isinstance(spec, Spec)]
+    nodes = [scheduler, *(copy.copy(scheduler) for _ in range(scenario.nodes - 1))]
 
-    async def main(sim: Simulation) -> Forecast:
-        async with scheduler:
-            await sim.advance_to(simulation.result.end)
-            simulation.result.jobs = await scheduler.jobs()
-            simulation.over = True
-        return simulation.result
+    async def main(_: Simulation) -> Forecast:
+        async with AsyncExitStack() as stack:
+            for node in nodes:
+                await stack.enter_async_context(node)
+            await run.pass_the_period()
+            run.result.jobs = await scheduler.jobs()
+            run.over = True
+        return run.result
 
-    return simulation.run(main)
+    return run.run(main)
 
 
-def _names(declarations: Mapping[str, Declaration]) -> dict[str, str]:
+def _names(specs: Mapping[str, tuple[str, AnySpec]]) -> dict[str, str]:
     """What a scenario may name: a job, a step of any chain, or a step of one job as JOB.STEP."""
 
     def steps(action: str, outer: tuple[str, ...]) -> list[str]:
-        spec = found.spec if (found := declarations.get(key := key_of(action))) and key not in outer else None
-        inner = [step for step in spec.steps if step.event is None] if isinstance(spec, ChainSpec) else ()
-        return [
-            path for s in inner for path in (s.name, *(f"{s.name}.{each}" for each in steps(s.action, (*outer, key))))
-        ]
+        spec = specs[key][1] if (key := key_of(action)) in specs and key not in outer else None
+        paths = []
+        for step in spec.steps if isinstance(spec, ChainSpec) else ():
+            if step.event is None:
+                paths += [step.name, *(f"{step.name}.{each}" for each in steps(step.action, (*outer, key)))]
+        return paths
 
     names = []
-    for each in declarations.values():
-        if isinstance(each.spec, Spec):
-            paths = steps(each.spec.job_action, ())
-            names += [each.name, *(f"{each.name}.{path}" for path in paths), *(path.split(".")[-1] for path in paths)]
+    for name, spec in specs.values():
+        if isinstance(spec, Spec):
+            paths = steps(spec.job_action, ())
+            names += [name, *(f"{name}.{path}" for path in paths), *(path.split(".")[-1] for path in paths)]
     return {key_of(name): name for name in names}
 
 
 class _DryRun(Simulation):
-    def __init__(self, scenario: Scenario, slots: int, on_progress: Callable[[float], None]) -> None:
-        super().__init__(start=scenario.start, patience=_SLOW_TASKS)
-        self.scenario, self.slots, self.on_progress = scenario, slots, on_progress
-        self.result = Forecast(self.start, self.start + scenario.length, slots)
+    def __init__(self, scenario: Scenario, on_progress: Callable[[float], None]) -> None:
+        super().__init__(start=scenario.start, seed=scenario.seed, patience=_SLOW_TASKS, faults=scenario.faults)
+        self.scenario, self.on_progress = scenario, on_progress
+        self.result = Forecast(self.start, self.start + scenario.length)
+        self.store = MemoryStore()
+        self.specs: list[Spec] = []
         self.over = False
-        self.credential_names: list[str] = []
-        self.labels: frozenset[str] = frozenset()
 
     def _make_world(self, *args: Any) -> SimulatedWorld:
         return _DryWorld(self, *args)
+
+    async def pass_the_period(self) -> None:
+        """Unlike `advance`, with faults to the very end."""
+        await self._running_loop().advance_to(to_micros(self.scenario.length))
+        await self._chaos.end()
+
+    async def _conclude(self) -> None:
+        self._world.checker.raise_any()
 
 
 class _DryWorld(SimulatedWorld):
     def __init__(self, run: _DryRun, *args: Any) -> None:
         super().__init__(*args)
         self._run, self._scenario = run, run.scenario
-        self._fail = {key_of(name.strip()) for name in run.scenario.fail}
+        self.simulated[absolute(_STORE)] = run.store
+        self._fail = {key_of(name.strip()): share for name, share in run.scenario.fail.items()}
         self._takes = {key_of(name.strip()): each.total_seconds() for name, each in run.scenario.takes.items()}
         self._start, self._length = to_instant(run.start), to_micros(run.scenario.length)
+        self._luck = random.Random(f"failures {run.seed}")
         self._bodies: dict[Task, Body] = {}
 
     def settings(self, settings: Settings) -> Settings:
-        lifespan = settings.lifespan if self._scenario.execute else None
-        # History is tallied as it is written, so a long forecast need not keep it.
-        history = settings.log_history if self._scenario.execute else timedelta(hours=1)
-        # Secrets are for tasks, so a run that calls none needs none.
-        wanted = () if self._scenario.execute else self._run.credential_names
+        labels = frozenset(key_of(spec.destination_name) for spec in self._run.specs if spec.destination_name)
         settings = replace(
-            settings, labels=self._run.labels, credentials={**dict.fromkeys(wanted), **settings.credentials}
+            settings, store=_STORE, execute=True, node=None, labels=labels, clock=None, drain=timedelta(0)
         )
-        return replace(settings, execute=True, clock=None, drain=timedelta(0), lifespan=lifespan, log_history=history)
+        if self._scenario.execute:
+            return settings
+        # A run that calls no task needs no secret. History is tallied as it is written, so little need be kept.
+        credentials = dict.fromkeys(spec.credential_name for spec in self._run.specs if spec.credential_name)
+        history = min(settings.log_history, timedelta(days=1))
+        return replace(settings, lifespan=None, credentials=credentials, log_history=history)
 
     def body(self, task: Task) -> Body:
+        async def pretend(*args: Any, **kwargs: Any) -> Any:
+            run = current_run()
+            pieces = [key_of(run.job_name), *(key_of(run.step_name).split(".") if run.step_name else ())]
+            # From the most exact name to the least. What is said of a chain goes for each of its steps.
+            keys = [key for n in range(len(pieces), 0, -1) for key in (".".join(pieces[:n]), pieces[n - 1])]
+            if seconds := next((self._takes[key] for key in keys if key in self._takes), 0):
+                await asyncio.sleep(seconds)
+            if (
+                share := next((self._fail[key] for key in keys if key in self._fail), 0)
+            ) and self._luck.random() < share:
+                raise JobError("a simulated failure")
+            return await call(task.body, (args, kwargs)) if self._scenario.execute else None
+
         if task not in self._bodies:
-
-            async def pretend(*args: Any, **kwargs: Any) -> Any:
-                run = current_run()
-                pieces = [key_of(run.job_name), *(key_of(run.step_name).split(".") if run.step_name else ())]
-                # From the most exact name to the least. What is said of a chain goes for each of its steps.
-                keys = [key for n in range(len(pieces), 0, -1) for key in (".".join(pieces[:n]), pieces[n - 1])]
-                if seconds := next((self._takes[key] for key in keys if key in self._takes), 0):
-                    await asyncio.sleep(seconds)
-                if not self._fail.isdisjoint(keys):
-                    raise JobError("a simulated failure")
-                return await call(task.body, (args, kwargs)) if self._scenario.execute else None
-
             self._bodies[task] = Body(pretend)
         return self._bodies[task]
 
-    def recorded(self, entries: Sequence[Entry]) -> None:
-        run = self._run
-        for entry in () if run.over else entries:
-            if (what := entry.status or entry.operation) in _WORST_LAST:
-                timeline = run.result.timeline(entry.key if entry.step is None else f"{entry.key}.{entry.step}")
-                if entry.step is not None and entry.details is not None:
-                    tally = run.result.steps.setdefault(entry.key, {}).setdefault(entry.step, Counter())
-                    tally[what] += 1
-                first = self._slot(entry.details.started if entry.details else entry.at)
-                for slot in range(first, self._slot(entry.at) + 1):
-                    timeline[slot] = max(timeline[slot], what, key=_WORST_LAST.index)
-        run.on_progress((entries[-1].at - self._start) / self._length)
+    async def committed(self, node: Node, ledger: Ledger) -> None:
+        for before, _, _, journal in () if self._run.over else ledger.transitions or ():
+            for entry in journal.entries:
+                if (what := entry.status or entry.operation) in WORST_LAST:
+                    self._tally(before, entry, what)
+        self._run.on_progress(self.loop.micros / self._length)
+        await super().committed(node, ledger)
+
+    def _tally(self, job: JobRow, entry: Entry, what: str) -> None:
+        lanes, details = self._run.result.lanes, entry.details
+        lane = lanes.get(entry.key) or lanes.setdefault(entry.key, Lane(entry.job_name))
+        if entry.step is not None:
+            lane = lane.steps.get(entry.step) or lane.steps.setdefault(entry.step, Lane(entry.step))
+        for slot in range(self._slot(details.started if details else entry.at), self._slot(entry.at) + 1):
+            lane.marks[slot] = max(lane.marks[slot], what, key=WORST_LAST.index)
+        if details is not None:
+            lane.attempts[what] += 1
+            if self._scenario.keep_spans and job.claim is not None and job.claim.node:
+                name = entry.job_name if entry.step is None else f"{entry.job_name}.{entry.step}"
+                late = max(0, details.started - job.claim.run.due)
+                self._run.result.spans.append(
+                    Span(name, details.started, details.started + details.duration, late, what)
+                )
 
     def _slot(self, instant: int) -> int:
-        return min((instant - self._start) * self._run.slots // self._length, self._run.slots - 1)
+        return max(0, min((instant - self._start) * SLOTS // self._length, SLOTS - 1))

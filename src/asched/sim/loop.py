@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import Context
+from contextvars import Context, ContextVar
 from itertools import count
 from typing import Any, TypeVarTuple
 
@@ -17,6 +17,9 @@ from asched.wheel import Wheel
 
 Ts = TypeVarTuple("Ts")
 _Events = list[tuple[selectors.SelectorKey, int]]
+OWNER: ContextVar[object] = ContextVar("asched.sim.owner")
+"""The machine that the running code belongs to. The test's own code has none."""
+
 _CHECK_EVERY = 128  # Turns of the loop between looks at signals and at the real time.
 _THREAD_GRACE = 1.0
 _LEAST_HOLD_PATIENCE = 30.0
@@ -44,7 +47,9 @@ class VirtualLoop(asyncio.SelectorEventLoop):
 
     _ready: Any  # asyncio's queue of callbacks.
 
-    def __init__(self, horizon: int, patience: float, on_jump: Callable[[int], None]) -> None:
+    def __init__(
+        self, horizon: int, patience: float, on_jump: Callable[[int], None], shuffle: Callable[[list[int]], None]
+    ) -> None:
         self._poller = _Selector()
         self._poller.turn = self._turn
         super().__init__(self._poller)
@@ -56,6 +61,8 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         self._timers: dict[int, _Timer] = {}
         self._numbers = count()
         self._advances: dict[asyncio.Future[None], int] = {}
+        self._shuffle = shuffle
+        self._frozen: dict[object, list[asyncio.Handle]] = {}
         self._holds = 0
         self._processes: list[asyncio.SubprocessTransport] = []
         self._turns = 0
@@ -130,7 +137,28 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         self._main, self._main_moved = main, time.monotonic()
         return run_to_the_end(self, main)
 
+    def freeze(self, owner: object) -> None:
+        """Parks every callback whose context has this `OWNER`, until `thaw`."""
+        self._frozen.setdefault(owner, [])
+        self._park()
+
+    def thaw(self, owner: object) -> None:
+        self._ready.extend(self._frozen.pop(owner, ()))
+
+    def _park(self) -> None:
+        # In place, since asyncio has counted the queue and may be in the middle of it.
+        for at, handle in enumerate(list(self._ready)):
+            if (parked := self._frozen.get(handle._context.get(OWNER))) is not None:
+                parked.append(handle)
+                self._ready[at] = asyncio.Handle(int, (), self, Context())
+
     def _turn(self, idle: bool) -> _Events:
+        events = self._wait(idle)
+        if self._frozen:
+            self._park()
+        return events
+
+    def _wait(self, idle: bool) -> _Events:
         self._turns += 1
         checking = self._turns % _CHECK_EVERY == 0
         if checking:
@@ -164,7 +192,9 @@ class VirtualLoop(asyncio.SelectorEventLoop):
             self.micros, self._seconds = micros, max(self._seconds, micros / SECOND)
 
     def _fire(self) -> None:
-        for number in self._wheel.expire(self.micros):
+        if len(numbers := self._wheel.expire(self.micros)) > 1:
+            self._shuffle(numbers)
+        for number in numbers:
             timer = self._timers.pop(number)
             # A caller that compares time() with its float deadline must find it reached, or it spins.
             self._seconds = max(self._seconds, timer.when())

@@ -1,9 +1,11 @@
 """The pytest plugin: an async test that asks for `sim` runs in that simulation, with its async fixtures."""
 
 import inspect
+import re
+import shlex
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 import pytest
@@ -23,27 +25,74 @@ def _is_async(function: Any) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
 
 
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("asched")
+    group.addoption("--sim-seed", type=int, metavar="N", help="run simulated tests with this seed")
+    group.addoption("--sim-seeds", type=int, metavar="N", help="run each simulated test with N seeds, from --sim-seed")
+
+
+@pytest.fixture
+def _sim_seed(request: pytest.FixtureRequest) -> None:
+    """Carries the parameter of a sweep."""
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if (count := metafunc.config.getoption("sim_seeds")) is not None and "sim" in metafunc.fixturenames:
+        if count < 1:
+            raise pytest.UsageError("--sim-seeds must be at least 1")
+        first = metafunc.config.getoption("sim_seed") or 0
+        metafunc.fixturenames.append("_sim_seed")
+        metafunc.parametrize("_sim_seed", range(first, first + count), indirect=True, ids="seed{}".format)
+
+
+def pytest_collection_modifyitems(items: list[Any]) -> None:
+    """Each of Hypothesis's examples gets a fresh simulation, so its warning about fixtures is not for `sim`."""
+    for item in (item for item in items if isinstance(item, pytest.Function)):
+        test: Any = getattr(item.obj, "__func__", item.obj)
+        current = getattr(test, "_hypothesis_internal_use_settings", None)
+        if current is not None and item._fixtureinfo.argnames == ("sim",):
+            from hypothesis import HealthCheck, settings
+
+            suppressed = [*current.suppress_health_check, HealthCheck.function_scoped_fixture]
+            test._hypothesis_internal_use_settings = settings(current, suppress_health_check=suppressed)
+
+
+def _prepare(simulation: Simulation, item: Any) -> None:
+    swept = item.callspec.params.get("_sim_seed") if hasattr(item, "callspec") else None
+    seed = item.config.getoption("sim_seed") if swept is None else swept
+    simulation.seed = simulation.seed if seed is None else seed
+    test = item.nodeid if swept is None else re.sub(rf"\[seed{swept}\]|-seed{swept}\b|\bseed{swept}-", "", item.nodeid)
+    simulation._replay = f"pytest {shlex.quote(test)} --sim-seed {simulation.seed}"
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> Generator[None, object, object]:
-    simulation, outer = pyfuncitem.funcargs.get("sim"), pyfuncitem.obj
-    if not isinstance(simulation, Simulation):
+    if not isinstance(simulation := pyfuncitem.funcargs.get("sim"), Simulation):
         return (yield)
+    _prepare(simulation, pyfuncitem)
+    hypothesis = getattr(pyfuncitem.obj, "hypothesis", None)
+    holder, attribute = (pyfuncitem, "obj") if hypothesis is None else (hypothesis, "inner_test")
+    outer = getattr(holder, attribute)
     test = inspect.unwrap(outer, stop=_is_async)  # pytest-asyncio may have put a plain function around it.
     if not _is_async(test):
         return (yield)
+    begun = pyfuncitem.stash.get(_BEGUN_BY_FIXTURE, False)
+    if begun and hypothesis is not None:
+        pytest.fail("Async fixtures would be shared by Hypothesis's examples. Enter the scheduler in the test.", False)
 
-    def run_test(**fixtures: Any) -> None:
+    @wraps(test)
+    def run_test(*args: Any, **kwargs: Any) -> None:
         __tracebackhide__ = True
-        if pyfuncitem.stash.get(_BEGUN_BY_FIXTURE, False):
-            simulation._step(partial(test, **fixtures))
+        if begun:
+            simulation._step(partial(test, *args, **kwargs))
         else:
-            simulation.run(lambda _: test(**fixtures))
+            simulation.run(lambda _: test(*args, **kwargs))
 
-    pyfuncitem.obj = run_test
+    setattr(holder, attribute, run_test)
     try:
         return (yield)
     finally:
-        pyfuncitem.obj = outer
+        setattr(holder, attribute, outer)
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -56,6 +105,7 @@ def pytest_fixture_setup(fixturedef: Any, request: Any) -> Generator[None, objec
     if makes_sim or not isinstance(simulation := request.getfixturevalue("sim"), Simulation):
         return (yield)
     if not request.node.stash.get(_BEGUN_BY_FIXTURE, False):
+        _prepare(simulation, request.node)
         stack = ExitStack()
         stack.enter_context(simulation._running())
         request.node.addfinalizer(stack.close)

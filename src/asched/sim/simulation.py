@@ -1,6 +1,8 @@
 """A simulation: the virtual loop, the wall clock that follows it, and the world that goes with them."""
 
 import asyncio
+import random
+import warnings
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
@@ -11,18 +13,25 @@ from asched.core.attributes import Action
 from asched.engine.world import World
 from asched.errors import InvalidValueError, StateError, brief
 from asched.instants import LAST_INSTANT, MICROSECOND, to_instant, to_micros
+from asched.scheduler import Scheduler
+from asched.sim.calm import calm_down
+from asched.sim.chaos import Chaos, Faults, fault_kinds
 from asched.sim.loop import VirtualLoop
+from asched.sim.machine import Machine
 from asched.sim.stand_ins import Raises, StandIns
-from asched.sim.stuck import SimulationError
+from asched.sim.stuck import SimulationError, where_they_wait
+from asched.sim.trace import Trace
 from asched.sim.world import SimulatedWorld
 
 T = TypeVar("T")
+_LINES_SHOWN = 20
 
 
 class Simulation:
     """Runs async code, and every `Scheduler` in the process, on virtual time.
 
-    Schedulers get a simulated store in place of their own, unless `real_stores` is true.
+    Schedulers get a simulated store in place of their own, unless `real_stores` is true. With `faults`, random
+    ones are injected, and what is due when `main` ends must get done within `calm`.
     """
 
     _world: SimulatedWorld
@@ -33,14 +42,25 @@ class Simulation:
         seed: int = 0,
         real_stores: bool = False,
         patience: timedelta = timedelta(seconds=30),
+        faults: Faults = False,
+        calm: timedelta = timedelta(days=1),
     ) -> None:
         self.start = checks.moment("start", start).astimezone(UTC)
         self.seed = checks.whole("seed", seed, low=-(2**128), high=2**128)
         self.real_stores = checks.flag("real_stores", real_stores)
         self.patience = checks.period("patience", patience)
+        self.faults = fault_kinds(faults)
+        self.calm = checks.period("calm", calm)
         self._now = self.start
         self._loop: VirtualLoop | None = None
         self._stand_ins = StandIns()
+        self._trace = Trace()
+        self._replay: str | None = None
+
+    @property
+    def trace(self) -> list[str]:
+        """What has happened, when and on which node. The same seed gives the same list."""
+        return self._trace.lines()
 
     def run(self, main: Callable[["Simulation"], Awaitable[T]]) -> T:
         """Calls `await main(self)` on a virtual event loop, and returns its result."""
@@ -57,9 +77,20 @@ class Simulation:
         task = self._loop.create_task(main(), name="main")
         try:
             result: T = self._loop.run_main(task)
+        except BaseException as error:
+            self._explain(error)
+            raise
         finally:
             _cancel(self._loop, [task])  # Before all others, so that its schedulers shut down in order.
         return result
+
+    def _explain(self, error: BaseException) -> None:
+        faults = f", faults={self.faults}" if self.faults else ""
+        replay = self._replay or f"Simulation(seed={self.seed}{faults}).run(main), with your other settings"
+        ending = "".join(f"\n  {line}" for line in self._trace.lines(last=_LINES_SHOWN))
+        error.add_note(f"Simulation seed {self.seed}. Replay it with: {replay}")
+        if ending:
+            error.add_note(f"The end of its trace:{ending}")
 
     @contextmanager
     def _running(self) -> Iterator[None]:
@@ -71,18 +102,24 @@ class Simulation:
                 "or ask for the sim fixture in an async test."
             )
 
-        def jump(micros: int) -> None:
+        def shift(micros: int) -> None:
             step = MICROSECOND * micros
             self._now += step
             traveller.shift(step)
 
         with ExitStack() as stack:
-            loop = VirtualLoop(LAST_INSTANT - to_instant(self.start), self.patience.total_seconds(), jump)
+            order = random.Random(f"order {self.seed}")
+            loop = VirtualLoop(
+                LAST_INSTANT - to_instant(self.start), self.patience.total_seconds(), shift, order.shuffle
+            )
             stack.callback(loop.close)
             stack.callback(setattr, self, "_stand_ins", self._stand_ins)
             stack.callback(setattr, self, "_loop", None)
-            self._loop, self._now, self._stand_ins = loop, self.start, self._stand_ins.copy()
-            world = self._world = self._make_world(loop, self.now, self.seed, self.real_stores, self._stand_ins)
+            self._loop, self._now, self._stand_ins, self._trace = loop, self.start, self._stand_ins.copy(), Trace()
+            world = self._world = self._make_world(
+                loop, self.now, shift, self.seed, self.real_stores, self._stand_ins, self._trace
+            )
+            self._chaos = Chaos(world, self.faults, self.seed)
             stack.enter_context(world.in_place())
             stack.enter_context(_anyio_threads_holding(world))
             # Given a datetime, time-machine would also change the process's zone; floats lose microseconds.
@@ -90,7 +127,16 @@ class Simulation:
             traveller.shift(MICROSECOND * to_instant(self.start))
             stack.callback(_wind_down, loop)
             yield
+            self._step(self._conclude)
             self._stand_ins.check_names()
+            _report_leftovers(loop)
+
+    async def _conclude(self) -> None:
+        if self.faults:
+            await self._chaos.end()
+            await calm_down(self._world, to_micros(self.calm))
+        await asyncio.sleep(0)  # Tasks that were cancelled last thing get to end.
+        self._world.checker.raise_any()
 
     def _make_world(self, *arguments: Any) -> SimulatedWorld:
         return SimulatedWorld(*arguments)
@@ -119,7 +165,8 @@ class Simulation:
         if wait < timedelta(0):
             raise InvalidValueError(f"{when} has passed: it is {self._now} in the simulation. Time only moves on.")
         self._world.notice_outside_writes()
-        await loop.advance_to(loop.micros + to_micros(wait))
+        await self._chaos.advance(loop.micros + to_micros(wait))
+        self._world.checker.raise_any()
 
     @asynccontextmanager
     async def hold(self) -> AsyncIterator[None]:
@@ -138,6 +185,53 @@ class Simulation:
     ) -> None:
         """Replaces a task, or the task of that name: it waits for `takes`, then raises or calls `fn`."""
         self._stand_ins.add(task, fn, raises, takes)
+
+    def _machine(self, scheduler: Scheduler) -> Machine:
+        self._running_loop()
+        if not isinstance(scheduler, Scheduler):
+            raise InvalidValueError(f"{brief(scheduler)} is no Scheduler. Pass the one that the fault is for.")
+        return self._world.machine(scheduler)
+
+    async def crash(self, scheduler: Scheduler) -> None:
+        """As `kill -9`, except that tasks' `finally` blocks run, cut off from the store. It may be entered again."""
+        await self._machine(scheduler).crash()
+
+    def outage(self, scheduler: Scheduler, duration: timedelta) -> None:
+        """Makes the scheduler's store unreachable for it."""
+        self._machine(scheduler).cut_off(to_micros(checks.duration("duration", duration)))
+
+    def freeze(self, scheduler: Scheduler, duration: timedelta) -> None:
+        """Pauses the scheduler and its tasks, as SIGSTOP would."""
+        self._machine(scheduler).freeze(to_micros(checks.duration("duration", duration)))
+
+    def latency(self, scheduler: Scheduler, duration: timedelta) -> None:
+        """From now on, each of the scheduler's calls to its store takes this long."""
+        self._machine(scheduler).slow_down(to_micros(checks.duration("duration", duration)))
+
+    def lose_replies(self, scheduler: Scheduler, count: int = 1) -> None:
+        """The scheduler's next commits that change a job go through, but it gets a `StoreError` for each."""
+        self._machine(scheduler).lose_replies(checks.whole("count", count, low=0))
+
+    def skew(self, scheduler: Scheduler, delta: timedelta) -> None:
+        """Sets how far the scheduler's clock is ahead of the simulation's."""
+        self._machine(scheduler).set_skew(_signed(delta))
+
+    def step_clock(self, delta: timedelta) -> None:
+        """The wall clock jumps, either way, while no time elapses."""
+        self._running_loop()
+        self._world.step_clock(_signed(delta))
+
+
+def _signed(delta: timedelta) -> int:
+    checks.duration("delta", abs(delta) if isinstance(delta, timedelta) else delta)
+    return to_micros(delta)
+
+
+def _report_leftovers(loop: VirtualLoop) -> None:
+    if left := where_they_wait(asyncio.all_tasks(loop)):
+        warnings.warn(
+            f"Tasks were still running when the simulation ended, and are cancelled:\n{left}", RuntimeWarning, 4
+        )
 
 
 def _cancel(loop: VirtualLoop, tasks: list[asyncio.Task[Any]]) -> None:

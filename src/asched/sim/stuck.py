@@ -2,7 +2,7 @@
 
 import asyncio
 import linecache
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from types import FrameType
 from typing import Any
 
@@ -12,18 +12,21 @@ _TASKS_SHOWN = 20
 
 
 class SimulationError(SchedulerError):
-    """A simulation is deadlocked, or has run out of patience."""
+    """A simulation is deadlocked, has run out of patience, or has seen a guarantee broken."""
 
 
 def stuck(reason: str, main: asyncio.Future[Any]) -> SimulationError:
-    tasks = sorted(asyncio.all_tasks(main.get_loop()), key=lambda task: (task is not main, task.get_name()))
-    reports = [
-        f"  {task.get_name()} waits at\n{''.join(lines)}"
-        for task in tasks
-        if (lines := [_line(frame) for frame in _frames(task.get_coro()) if not _is_plumbing(frame)])
-    ]
-    more = f"  and {len(reports) - _TASKS_SHOWN} more\n" if len(reports) > _TASKS_SHOWN else ""
-    return SimulationError(f"{reason}\n{''.join(reports[:_TASKS_SHOWN])}{more}".rstrip())
+    return SimulationError(f"{reason}\n{where_they_wait(asyncio.all_tasks(main.get_loop()))}".rstrip())
+
+
+def where_they_wait(tasks: Iterable[asyncio.Task[Any]]) -> str:
+    reports = []
+    for task in sorted(tasks, key=lambda task: (task.get_name() != "main", task.get_name())):
+        lines = [_line(frame) for frame in _frames(task.get_coro()) if not _is_plumbing(frame)]
+        if lines or not task.get_name().startswith(("asched ", "main")):
+            reports.append(f"  {task.get_name()} waits{' at' if lines else ''}\n{''.join(lines)}")
+    more = f"  and {len(reports) - _TASKS_SHOWN} more" if len(reports) > _TASKS_SHOWN else ""
+    return f"{''.join(reports[:_TASKS_SHOWN])}{more}".rstrip()
 
 
 def _frames(coroutine: object) -> Iterator[FrameType]:

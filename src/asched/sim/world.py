@@ -2,65 +2,160 @@
 
 import asyncio
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
 
+from asched.core.inputs import Create, Ending, Finish
+from asched.core.rows import JobRow
+from asched.engine.clock import Clock
+from asched.engine.ledger import Ledger
+from asched.engine.node import Node
 from asched.engine.settings import MEMORY
 from asched.engine.tasks import Body, Task
 from asched.engine.world import World, absolute
-from asched.instants import SECOND
+from asched.errors import StoreError
+from asched.instants import SECOND, to_instant, to_micros
+from asched.scheduler import Scheduler
+from asched.sim.checker import Checker
+from asched.sim.clock import VirtualClock
 from asched.sim.links import Link, Network
-from asched.sim.loop import VirtualLoop
+from asched.sim.loop import OWNER, VirtualLoop
+from asched.sim.machine import Machine
 from asched.sim.stand_ins import StandIns
+from asched.sim.trace import Trace
 from asched.stores.memory import MemoryStore
-from asched.stores.protocol import Store
-
-
-class VirtualClock:
-    def __init__(self, loop: VirtualLoop, now: Callable[[], datetime]) -> None:
-        self._loop, self._now = loop, now
-
-    def now(self) -> datetime:
-        return self._now()
-
-    def monotonic(self) -> float:
-        return self._loop.micros / SECOND
-
-    async def sleep(self, seconds: float) -> None:
-        await asyncio.sleep(seconds)
+from asched.stores.protocol import Operation, Store, T
 
 
 class SimulatedWorld(World):
+    witnesses = True
+
     def __init__(
         self,
         loop: VirtualLoop,
         now: Callable[[], datetime],
+        shift: Callable[[int], None],
         seed: int,
         real_stores: bool,
         stand_ins: StandIns,
+        trace: Trace,
     ) -> None:
         super().__init__()
+        self.loop, self.now, self._shift, self.real_stores = loop, now, shift, real_stores
         self.clock = VirtualClock(loop, now)
-        self._loop, self.real_stores, self._stand_ins = loop, real_stores, stand_ins
-        self._random = random.Random(seed)
-        self._simulated: dict[str, MemoryStore] = {}
+        self._stand_ins, self._trace, self.checker = stand_ins, trace, Checker()
+        self._random, self._order = random.Random(seed), random.Random(f"wake {seed}")
+        self.simulated: dict[str, MemoryStore] = {}
         self._networks: dict[str, Network] = {}
+        self.machines: dict[object, Machine] = {}
+        self._stays: dict[tuple[str, int], tuple[Machine, Link]] = {}
+        self.on_commit: Callable[[Machine], None] | None = None
+        self.on_reach: Callable[[Machine], Awaitable[None]] | None = None
+
+    def instant(self) -> int:
+        return to_instant(self.now())
+
+    def note(self, node: str, text: str) -> None:
+        self._trace.add(self.instant(), node, text)
+
+    def machine(self, owner: object) -> Machine:
+        assert isinstance(owner, Scheduler)
+        if owner not in self.machines:
+            self.machines[owner] = Machine(self, owner)
+        return self.machines[owner]
+
+    def clock_for(self, owner: object) -> Clock:
+        return self.machine(owner).clock
+
+    def step_clock(self, delta: int) -> None:
+        self.note("everywhere", f"the clock is stepped by {delta / SECOND:+g} s")
+        self._shift(delta)
+        for machine in self.machines.values():
+            machine.clock.stepped()
 
     def store(self, address: str, owner: object) -> Store:
-        if address == MEMORY:
-            return super().store(address, owner)
-        path = absolute(address)
-        network = self._networks.setdefault(path, {})
-        if self.real_stores:
-            return Link(super().store(address, owner), network, self.hold)
-        return Link(self._simulated.setdefault(path, MemoryStore()), network, nullcontext)
+        return self._link(address, owner, self.machine(owner))
+
+    def _link(self, address: str, owner: object, machine: Machine | None) -> Link:
+        path = f"{MEMORY} {list(self.machines).index(owner)}" if address == MEMORY else absolute(address)
+        real = self.real_stores and address != MEMORY
+        store = super().store(address, owner) if real else self.simulated.setdefault(path, MemoryStore())
+        return Link(store, path, self._networks.setdefault(path, {}), self, machine)
+
+    async def as_bystander(self, address: str, owner: object, operation: Operation[T]) -> T:
+        """Works on a scheduler's store, untouched by any fault."""
+        link = self._link(address, owner, None)
+        await link.open()
+        try:
+            return await link.write(operation)
+        finally:
+            await link.close()
+
+    def tell(self, listeners: list[Callable[[], None]]) -> None:
+        self._order.shuffle(listeners)
+        for tell in listeners:
+            tell()
 
     def notice_outside_writes(self) -> None:
         """Nothing polls a real store here, so schedulers look whenever the test may have committed to it."""
         for network in self._networks.values() if self.real_stores else ():
-            for tell in list(network.values()):
-                tell()
+            self.tell(list(network.values()))
+
+    def began(self, node: Node) -> None:
+        machine = self.machine(node.owner)
+        machine.node, machine.in_block = node, True
+        OWNER.set(machine)
+
+    async def reach(self, owner: object) -> None:
+        if self.on_reach is not None and OWNER.get(None) is None and owner in self.machines:
+            await self.on_reach(self.machines[owner])
+
+    def left(self, owner: object) -> None:
+        if (machine := self.machines.get(owner)) is not None and machine.in_block:
+            machine.in_block = False
+            if machine.is_up:
+                machine.note("shuts down")
+
+    async def committed(self, node: Node, ledger: Ledger) -> None:
+        machine, link = self.machines[node.owner], node.store
+        assert isinstance(link, Link)
+        if node.row.id and (link.address, node.row.id) not in self._stays:
+            self._stays[link.address, node.row.id] = (machine, link)
+        if not ledger.transitions:
+            return
+        self._witness(machine, link, ledger)
+        if self.on_commit is not None:
+            self.on_commit(machine)
+        if machine.replies_to_lose and link.exposed():
+            machine.replies_to_lose -= 1
+            machine.note("loses the reply to that commit")
+            raise StoreError("The store did not answer: a simulated loss. The change may have been made.")
+
+    def _witness(self, machine: Machine, link: Link, ledger: Ledger) -> None:
+        now, name, add = self.instant(), machine.name, self._trace.add
+        for before, happening, after, journal in ledger.transitions or ():
+            for entry in journal.entries:
+                add(now, name, entry)
+            old, new = None if isinstance(happening, Create) else before.state, after.state if after else None
+            if old is not new and (after is not None or before.step is None):
+                add(now, name, (before.name if before.step is None else f"{before.name}.{before.step.path}", old, new))
+            self.checker.see(link.address, before, happening, after, journal)
+            if isinstance(happening, Finish) and happening.ending is Ending.DIED:
+                self._check_takeover(link.address, before)
+
+    def _check_takeover(self, address: str, job: JobRow) -> None:
+        if job.claim is None or (stay := self._stays.get((address, job.claim.node))) is None:
+            return
+        holder, link = stay
+        if holder.node is not None and holder.node.store is link and holder.is_up and not link.dead:
+            since = self.loop.micros - to_micros(holder.node.settings.lease)
+            if (
+                holder.troubled_until < since
+                and not holder.latency
+                and not any(m.latency or m.troubled_until >= since for m in self.machines.values())
+            ):
+                self.checker.violations.append(f"job {job.name!r} was taken from a node whose lease was live")
 
     def random(self) -> int:
         return self._random.getrandbits(48)
@@ -68,12 +163,13 @@ class SimulatedWorld(World):
     def node_name(self, number: int) -> str:
         return f"node-{number}"
 
-    def joined(self, tasks: Sequence[Task]) -> None:
-        self._stand_ins.meet(tasks)
+    def joined(self, node: Node) -> None:
+        self.note(node.row.name, "joins the store")
+        self._stand_ins.meet(list(node.registry.tasks.values()))
 
     def body(self, task: Task) -> Body:
         return self._stand_ins.body_for(task)
 
     def hold(self) -> AbstractContextManager[object]:
         # Any other loop is in a thread, which the simulation waits for as a whole.
-        return self._loop.hold() if asyncio.get_running_loop() is self._loop else nullcontext()
+        return self.loop.hold() if asyncio.get_running_loop() is self.loop else nullcontext()

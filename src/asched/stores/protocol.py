@@ -32,6 +32,14 @@ class Transaction(Protocol):
     async def serials(self, count: int) -> range:
         """Numbers that this store has never given out, in rising order."""
 
+    async def last_serial(self) -> int: ...
+
+    async def scan_jobs(self, after: int, limit: int) -> list[JobRow]:
+        """The oldest jobs and steps with an id over `after`."""
+
+    async def scan_parts(self, after: int, limit: int) -> list[tuple[int, Part]]:
+        """The oldest parts of any owner with an id over `after`."""
+
     async def jobs(self, keys: Collection[str]) -> dict[str, JobRow]:
         """Those of the jobs that exist, by key."""
 

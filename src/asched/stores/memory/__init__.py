@@ -83,6 +83,17 @@ class _Tables:
         self._set("_serial", self._serial + count)
         return range(self._serial - count + 1, self._serial + 1)
 
+    async def last_serial(self) -> int:
+        return self._serial
+
+    async def scan_jobs(self, after: int, limit: int) -> list[JobRow]:
+        return list(islice((job for job in self._by_id.values() if job.id > after), limit))
+
+    async def scan_parts(self, after: int, limit: int) -> list[tuple[int, Part]]:
+        return sorted((pair for parts in self._parts.values() for pair in parts if pair[0] > after), key=itemgetter(0))[
+            :limit
+        ]
+
     async def jobs(self, keys: Collection[str]) -> dict[str, JobRow]:
         return {key: self._jobs[key] for key in keys if key in self._jobs}
 

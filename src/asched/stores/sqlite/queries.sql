@@ -11,6 +11,13 @@ SELECT value FROM asched_meta WHERE name = :name;
 -- name: take_serials
 UPDATE asched_meta SET value = value + :count WHERE name = 'serial';
 
+-- name: scan_jobs
+SELECT group_concat(data) FROM (SELECT data FROM asched_job WHERE id > :after ORDER BY id LIMIT :limit);
+
+-- name: scan_parts
+SELECT group_concat('[' || id || ',' || data || ']')
+  FROM (SELECT id, data FROM asched_part WHERE id > :after ORDER BY id LIMIT :limit);
+
 -- name: jobs
 SELECT group_concat(job.data)
   FROM json_each(:keys) AS wanted

@@ -82,8 +82,17 @@ class SqliteTransaction:
 
     async def serials(self, count: int) -> range:
         await self._write("take_serials", count=count)
-        last = await self.value("meta", name="serial")
+        last = await self.last_serial()
         return range(last - count + 1, last + 1)
+
+    async def last_serial(self) -> int:
+        return int(await self.value("meta", name="serial"))
+
+    async def scan_jobs(self, after: int, limit: int) -> list[JobRow]:
+        return await self._jobs("scan_jobs", after=after, limit=limit)
+
+    async def scan_parts(self, after: int, limit: int) -> list[tuple[int, Part]]:
+        return sorted(_PARTS.decode(await self._list("scan_parts", after=after, limit=limit)), key=itemgetter(0))
 
     async def jobs(self, keys: Collection[str]) -> dict[str, JobRow]:
         return {job.key: job for part in _parts(list(keys)) for job in await self._jobs("jobs", keys=part)}

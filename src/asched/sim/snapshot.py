@@ -1,0 +1,57 @@
+"""A private copy of a real store's jobs, for a forecast to start from."""
+
+import asyncio
+import os
+import sqlite3
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from asched.core.inputs import Ending, Finish
+from asched.core.rows import JobRow
+from asched.engine.batch import Batch
+from asched.engine.settings import MEMORY
+from asched.engine.world import absolute
+from asched.errors import StoreError
+from asched.stores.memory import MemoryStore
+from asched.stores.protocol import Transaction
+from asched.stores.sqlite import SqliteStore
+from asched.stores.transfer import copy_store
+
+
+def snapshot(address: str, now: int) -> tuple[MemoryStore, list[JobRow]]:
+    """The copy and its jobs. Attempts in flight count as cut short by a shutdown."""
+    path = absolute(address)
+    if address == MEMORY or not os.path.isfile(path):
+        raise StoreError(
+            f"There is no store at {address} to start from. Run the scheduler once, or leave the option out."
+        )
+    with tempfile.TemporaryDirectory() as folder:
+        # Opened read-only, a database that nobody has open would be left with -wal and -shm files.
+        uri = f"{Path(path).as_uri()}?mode={'ro' if os.path.exists(f'{path}-wal') else 'rw'}"
+        try:
+            with closing(sqlite3.connect(uri, uri=True)) as real, closing(sqlite3.connect(f"{folder}/copy.db")) as copy:
+                real.execute("PRAGMA query_only = ON")
+                real.backup(copy)
+        except sqlite3.Error as error:
+            raise StoreError(f"The store {path} cannot be read: {error}. Check the file.") from None
+        return asyncio.run(_load(f"{folder}/copy.db", now))
+
+
+async def _load(path: str, now: int) -> tuple[MemoryStore, list[JobRow]]:
+    source, target = SqliteStore(path), MemoryStore()
+    await source.open()
+    try:
+        await copy_store(source, target)
+    finally:
+        await source.close()
+
+    async def release(tx: Transaction) -> list[JobRow]:
+        batch = Batch(tx, now, {}, {})
+        for job in await tx.claimed(None, 2**31):
+            if job.claim is not None and job.claim.node:
+                batch.apply(job, Finish(job.claim.token, Ending.SHUT_DOWN))
+        await batch.flush()
+        return await tx.list_jobs(None, None, 2**31)
+
+    return target, await target.write(release)
