@@ -1,11 +1,13 @@
+import asyncio
 import json
+import re
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
 from support import asched
 
-from asched import InvalidValueError
+from asched import InvalidValueError, Scheduler
 from asched.typed import read_date, read_duration
 
 APP = """
@@ -67,6 +69,38 @@ def test_the_report_has_a_line_and_a_timeline_for_each_job(folder):
     assert lines[3:5] == ["report 3 3 BROKEN |xxB |", f"[bold]twin 721 0 SCHEDULED |{'+' * 30}|"]
 
 
+def test_the_seed_decides_failures_and_faults_on_several_nodes(folder):
+    def twin(seed):
+        options = ["--for=10d", "--start=2030-01-01", "--fail=[bold]twin = 20 %", "--nodes=3", "--faults", "--json"]
+        return json.loads(asched("simulate", "app:scheduler", *options, f"--seed={seed}", cwd=folder).stdout)["jobs"][1]
+
+    first, again, other = twin(1), twin(1), twin(2)
+    assert first == again != other
+    assert 0.1 < first["total_failures"] / first["run_count"] < 0.3
+
+
+def test_the_page_says_what_collides_and_keeps_names_as_text(folder):
+    (folder / "app.py").write_text(APP.replace("[bold]twin", "<b>twin"))
+    options = ["--for=3d", "--start=2030-01-01", "--takes=report=10m", "--takes=<b>twin=5m", "--html=out.html"]
+    asched("simulate", "app:scheduler", *options, cwd=folder)
+    page = (folder / "out.html").read_text()
+    assert "<td>02:00 to 02:05<td>2<td>2030-01-01 02:00<td>&lt;b&gt;twin, report\n" in page
+    assert not re.search("<b>|<script|https?:", page)
+
+
+def test_from_store_starts_from_the_stored_jobs_and_leaves_the_file_alone(folder):
+    async def fill():
+        async with Scheduler(folder / "jobs.db", execute=False) as s:
+            s.task(lambda: None, name="report")
+            await s.submit("report", name="stored", start_date=datetime(2100, 1, 2, tzinfo=UTC))
+
+    asyncio.run(fill())
+    before = (folder / "jobs.db").read_bytes()
+    result = asched("simulate", "app:scheduler", "--for=3d", "--start=2100-01-01", "--from-store", cwd=folder)
+    assert "stored 1 0 (dropped)" in " ".join(result.stdout.split())
+    assert (made(folder), (folder / "jobs.db").read_bytes()) == (["jobs.db"], before)
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -84,6 +118,9 @@ def test_the_report_has_a_line_and_a_timeline_for_each_job(folder):
         ("simulate app:scheduler --for 30", "a number and a unit"),
         ("simulate app:scheduler --for 0s", "above zero"),
         ("simulate app:scheduler --for 1d --fail reprot", "Did you mean 'report'?"),
+        ("simulate app:scheduler --for 1d --fail report=0.2", "report=20%"),
+        ("simulate app:scheduler --for 1d --from-store", "There is no store at jobs.db"),
+        ("simulate app:scheduler --for 1d --html missing/out.html", "cannot be written"),
         ("simulate app:scheduler --for 1d --takes 10m", "JOB=DURATION"),
         ("simulate app:scheduler --for 1d --start 01/02/2030", "2030-01-02 or 2030-02-01"),
     ],

@@ -26,21 +26,22 @@ async def calm_down(world: SimulatedWorld, longest: int) -> None:
     machines = [machine for machine in world.machines.values() if machine.node and machine.node.row.executes]
     began, deadline, wait = world.instant(), world.loop.micros + longest, SECOND
 
-    async def unfinished() -> list[JobRow]:
+    async def unfinished(*, at_first: bool = False) -> list[JobRow]:
         found = []
         for machine in machines:
             assert machine.node is not None
             work = await world.as_bystander(
                 machine.node.settings.store, machine.scheduler, partial(_work, machine, began)
             )
-            # A skewed or stepped clock may have stamped a claim with any time, so age tells nothing of it.
-            found += [job for job in work if job.claim is None or tokens is None or job.claim.token in tokens]
-        return found
+            found += work
+        # A run is followed through its attempts. What falls due later is none of this phase's business.
+        runs = [job.claim.run for job in found if job.claim]
+        followed.update(run.key for run in runs if at_first or run.due <= began)
+        return [job for job in found if job.claim is None or job.claim.run.key in followed]
 
-    tokens: set[str] | None = None
-    if not (left := await unfinished()):
+    followed: set[str] = set()
+    if not await unfinished(at_first=True):
         return
-    tokens = {job.claim.token for job in left if job.claim}
     world.note("everywhere", "the calm phase begins")
     async with AsyncExitStack() as stack:
         for machine in machines:

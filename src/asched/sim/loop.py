@@ -63,8 +63,8 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         self._advances: dict[asyncio.Future[None], int] = {}
         self._shuffle = shuffle
         self._frozen: dict[object, list[asyncio.Handle]] = {}
-        self._holds = 0
-        self._processes: list[asyncio.SubprocessTransport] = []
+        self._holds: list[object] = []  # The owner of each.
+        self._processes: dict[asyncio.SubprocessTransport, object] = {}
         self._turns = 0
         self._main: asyncio.Future[Any] = self.create_future()
         self._main_waits_for: object = None
@@ -101,25 +101,22 @@ class VirtualLoop(asyncio.SelectorEventLoop):
     @contextmanager
     def hold(self) -> Iterator[None]:
         """Keeps time still."""
-        self._holds += 1
+        self._holds.append(owner := OWNER.get(None))
         try:
             yield
         finally:
-            self._holds -= 1
+            self._holds.remove(owner)
 
     def run_in_executor(self, executor: Any, func: Callable[[*Ts], Any], *args: *Ts) -> asyncio.Future[Any]:
         future = super().run_in_executor(executor, func, *args)
-        self._holds += 1
-        future.add_done_callback(self._release)
+        self._holds.append(owner := OWNER.get(None))
+        future.add_done_callback(lambda _: self._holds.remove(owner))
         return future
-
-    def _release(self, _: object) -> None:
-        self._holds -= 1
 
     async def _make_subprocess_transport(self, *args: Any, **kwargs: Any) -> asyncio.SubprocessTransport:
         with self.hold():
             transport: asyncio.SubprocessTransport = await super()._make_subprocess_transport(*args, **kwargs)  # type: ignore[misc]
-        self._processes.append(transport)
+        self._processes[transport] = OWNER.get(None)
         return transport
 
     async def advance_to(self, micros: int) -> None:
@@ -138,7 +135,7 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         return run_to_the_end(self, main)
 
     def freeze(self, owner: object) -> None:
-        """Parks every callback whose context has this `OWNER`, until `thaw`."""
+        """Parks every callback whose context has this `OWNER`, from when it holds time no more until `thaw`."""
         self._frozen.setdefault(owner, [])
         self._park()
 
@@ -146,10 +143,11 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         self._ready.extend(self._frozen.pop(owner, ()))
 
     def _park(self) -> None:
+        holding = [*self._holds, *self._processes.values()] if self._is_held() else []
         # In place, since asyncio has counted the queue and may be in the middle of it.
         for at, handle in enumerate(list(self._ready)):
-            if (parked := self._frozen.get(handle._context.get(OWNER))) is not None:
-                parked.append(handle)
+            if (owner := handle._context.get(OWNER)) in self._frozen and owner not in holding:
+                self._frozen[owner].append(handle)
                 self._ready[at] = asyncio.Handle(int, (), self, Context())
 
     def _turn(self, idle: bool) -> _Events:
@@ -202,7 +200,7 @@ class VirtualLoop(asyncio.SelectorEventLoop):
 
     def _is_held(self) -> bool:
         if self._processes:
-            self._processes = [process for process in self._processes if process.get_returncode() is None]
+            self._processes = {each: owner for each, owner in self._processes.items() if each.get_returncode() is None}
         return bool(self._holds or self._processes)
 
     def _patience_left(self) -> float:
