@@ -3,6 +3,7 @@
 import asyncio
 import math
 import random
+from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from contextvars import Context
@@ -34,6 +35,7 @@ class Chaos:
         # Each seed has a mix of its own: one kind of fault can hide what another would show.
         self._kinds = [kind for kind in kinds if self._random.random() < 0.7] or kinds
         self._rate = self._random.choice([0.01, 0.03, 0.1, 0.25])
+        self.struck = Counter[str]()
         self._quiet = 0
         self._timers: dict[asyncio.TimerHandle, None] = {}
         self._down: dict[Machine, asyncio.Task[None]] = {}
@@ -72,9 +74,14 @@ class Chaos:
         session = machine.scheduler._session
         if not (session and session.started and machine.is_up and machine.in_block) or machine in self._down:
             return
+        if self._world.suspects:  # A third death fails a run, which no application could help.
+            return
+        if (kind == "crash" and session.calls) or (kind == "step_clock" and self._stepped):
+            return
+        self.struck[kind] += 1
         lasts, either_way = self._seconds(1, 600), self._random.choice([-1, 1])
         machine.spares_the_test, self._afflicted[machine] = True, None
-        if kind == "crash" and not session.calls:
+        if kind == "crash":
             self._restart[machine] = asyncio.Event()
             self._down[machine] = self._loop.create_task(
                 self._crash(machine, lasts), name="asched chaos", context=Context()
@@ -91,7 +98,7 @@ class Chaos:
         elif kind == "skew":
             machine.set_skew(either_way * self._seconds(0.01, 300))
             self._later(lasts, machine.set_skew, 0)
-        elif kind == "step_clock" and not self._stepped:
+        else:
             self._stepped = either_way * self._seconds(1, 7_200)
             self._world.step_clock(self._stepped)
             self._later(lasts, self._step_back)
@@ -123,6 +130,8 @@ class Chaos:
             await asyncio.wait([crash])
 
     def _heal(self, machine: Machine) -> None:
+        if max(machine.frozen_until, machine.cut_off_until) > self._loop.micros:
+            machine.note("recovers early")
         machine.thaw()
         machine.cut_off_until = machine.replies_to_lose = 0
         if machine.latency:

@@ -1,11 +1,13 @@
 """Runs one scenario under many seeds."""
 
+import warnings
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 from asched.core import checks
-from asched.sim.chaos import Faults
-from asched.sim.simulation import Simulation
+from asched.errors import InvalidValueError
+from asched.sim.chaos import Faults, fault_kinds
+from asched.sim.simulation import Simulation, refuse_nesting
 from asched.sim.stuck import SimulationError
 
 
@@ -16,13 +18,26 @@ def explore(
     **settings: Any,
 ) -> None:
     """Runs `main` once for each seed, and raises for the first that fails. `settings` are those of `Simulation`."""
+    if "seed" in settings:
+        raise InvalidValueError("explore takes seeds, not seed. For one of them, pass seeds=[N].")
+    refuse_nesting()
+    given = "".join(f", {name}={value!r}" for name, value in {"faults": faults, **settings}.items() if value)
+    spared = True
     for seed in seeds if isinstance(seeds, Iterable) else range(checks.whole("seeds", seeds, high=2**62)):
         simulation = Simulation(seed=seed, faults=faults, **settings)
+        simulation._replay = f"Simulation(seed={seed}{given}).run({getattr(main, '__name__', 'main')})"
         try:
             simulation.run(main)
         except Exception as error:
-            given = "".join(f", {name}={value!r}" for name, value in {"faults": faults, **settings}.items() if value)
             raise SimulationError(
                 f"The simulation with seed {seed} failed: {type(error).__name__}: {error}\n"
-                f"Replay it with Simulation(seed={seed}{given}).run({getattr(main, '__name__', 'main')})"
+                f"Replay it with {simulation._replay}"
             ) from error
+        spared = spared and not simulation._chaos.struck
+    if spared and fault_kinds(faults):
+        warnings.warn(
+            "No fault struck with any seed. Try more seeds, and let the work happen inside sim.advance(): "
+            "a scheduler does not crash while the test waits in one of its calls.",
+            RuntimeWarning,
+            2,
+        )

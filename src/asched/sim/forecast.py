@@ -18,13 +18,13 @@ from asched.engine.node import Node
 from asched.engine.settings import Settings
 from asched.engine.tasks import Body, Task
 from asched.engine.views import JobInfo
-from asched.engine.world import absolute
 from asched.errors import JobError, NotFoundError, suggest
 from asched.instants import to_instant, to_micros
 from asched.names import key_of
 from asched.scheduler import Scheduler
 from asched.sim.simulation import Simulation
 from asched.sim.world import SimulatedWorld
+from asched.stores.address import absolute
 from asched.stores.memory import MemoryStore
 
 SLOTS = 30
@@ -78,6 +78,7 @@ class Forecast:
     """The jobs that it started from, by key."""
     lanes: dict[str, Lane] = field(default_factory=dict)
     spans: list[Span] = field(default_factory=list)
+    faults: Counter[str] = field(default_factory=Counter)
 
 
 def forecast(scheduler: Scheduler, scenario: Scenario, on_progress: Callable[[float], None]) -> Forecast:
@@ -144,6 +145,7 @@ class _DryRun(Simulation):
         """Unlike `advance`, with faults to the very end."""
         await self._running_loop().advance_to(to_micros(self.scenario.length))
         await self._chaos.end()
+        self.result.faults = self._chaos.struck
 
     async def _conclude(self) -> None:
         self._world.checker.raise_any()

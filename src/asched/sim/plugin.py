@@ -50,11 +50,17 @@ def pytest_collection_modifyitems(items: list[Any]) -> None:
     for item in (item for item in items if isinstance(item, pytest.Function)):
         test: Any = getattr(item.obj, "__func__", item.obj)
         current = getattr(test, "_hypothesis_internal_use_settings", None)
-        if current is not None and item._fixtureinfo.argnames == ("sim",):
+        if current is not None and "sim" in item.fixturenames and _spares_the_warning(item):
             from hypothesis import HealthCheck, settings
 
             suppressed = [*current.suppress_health_check, HealthCheck.function_scoped_fixture]
             test._hypothesis_internal_use_settings = settings(current, suppress_health_check=suppressed)
+
+
+def _spares_the_warning(item: pytest.Function) -> bool:
+    """Beside an async fixture, the test is refused with a clearer reason."""
+    fixtures = [each[-1].func for each in item._fixtureinfo.name2fixturedefs.values()]
+    return item._fixtureinfo.argnames == ("sim",) or any(map(_is_async, fixtures))
 
 
 def _prepare(simulation: Simulation, item: Any) -> None:

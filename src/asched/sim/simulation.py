@@ -96,11 +96,7 @@ class Simulation:
     def _running(self) -> Iterator[None]:
         import time_machine
 
-        if isinstance(World.current, SimulatedWorld) or asyncio._get_running_loop() is not None:
-            raise StateError(
-                "Simulation.run starts an event loop of its own, one at a time. Call it from plain code, "
-                "or ask for the sim fixture in an async test."
-            )
+        refuse_nesting()
 
         def shift(micros: int) -> None:
             step = MICROSECOND * micros
@@ -220,6 +216,14 @@ class Simulation:
         """The wall clock jumps, either way, while no time elapses."""
         self._running_loop()
         self._world.step_clock(_signed(delta))
+
+
+def refuse_nesting() -> None:
+    if isinstance(World.current, SimulatedWorld) or asyncio._get_running_loop() is not None:
+        raise StateError(
+            "A simulation starts an event loop of its own, one at a time. Call run or explore from plain code, "
+            "or ask for the sim fixture in an async test."
+        )
 
 
 def _signed(delta: timedelta) -> int:

@@ -10,22 +10,30 @@ from pathlib import Path
 from asched.core.inputs import Ending, Finish
 from asched.core.rows import JobRow
 from asched.engine.batch import Batch
-from asched.engine.settings import MEMORY
-from asched.engine.world import absolute
+from asched.engine.moving import check_exists
+from asched.engine.world import postgres_store
 from asched.errors import StoreError
+from asched.stores.address import Url, absolute
 from asched.stores.memory import MemoryStore
-from asched.stores.protocol import Transaction
+from asched.stores.protocol import Transaction, opened
 from asched.stores.sqlite import SqliteStore
 from asched.stores.transfer import copy_store
 
 
 def snapshot(address: str, now: int) -> tuple[MemoryStore, list[JobRow]]:
     """The copy and its jobs. Attempts in flight count as cut short by a shutdown."""
-    path = absolute(address)
-    if address == MEMORY or not os.path.isfile(path):
-        raise StoreError(
-            f"There is no store at {address} to start from. Run the scheduler once, or leave the option out."
-        )
+    return asyncio.run(_snapshot(address, now))
+
+
+async def _from_postgres(url: Url, target: MemoryStore) -> None:
+    async def copy(tx: Transaction) -> None:  # One read is one snapshot, and on this store it may await anything.
+        await copy_store(lambda operation: operation(tx), target, whole=False)
+
+    async with opened(postgres_store(url)) as source:
+        await source.read(copy)
+
+
+async def _from_sqlite(path: str, target: MemoryStore) -> None:
     with tempfile.TemporaryDirectory() as folder:
         # Opened read-only, a database that nobody has open would be left with -wal and -shm files.
         uri = f"{Path(path).as_uri()}?mode={'ro' if os.path.exists(f'{path}-wal') else 'rw'}"
@@ -35,16 +43,14 @@ def snapshot(address: str, now: int) -> tuple[MemoryStore, list[JobRow]]:
                 real.backup(copy)
         except sqlite3.Error as error:
             raise StoreError(f"The store {path} cannot be read: {error}. Check the file.") from None
-        return asyncio.run(_load(f"{folder}/copy.db", now))
+        async with opened(SqliteStore(f"{folder}/copy.db")) as source:
+            await copy_store(source.read, target, whole=False)
 
 
-async def _load(path: str, now: int) -> tuple[MemoryStore, list[JobRow]]:
-    source, target = SqliteStore(path), MemoryStore()
-    await source.open()
-    try:
-        await copy_store(source, target)
-    finally:
-        await source.close()
+async def _snapshot(address: str, now: int) -> tuple[MemoryStore, list[JobRow]]:
+    await check_exists(address)
+    target = MemoryStore()
+    await (_from_postgres(address, target) if isinstance(address, Url) else _from_sqlite(absolute(address), target))
 
     async def release(tx: Transaction) -> list[JobRow]:
         batch = Batch(tx, now, {}, {})

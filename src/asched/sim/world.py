@@ -7,13 +7,13 @@ from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
 
 from asched.core.inputs import Create, Ending, Finish
+from asched.core.lanes import MAX_DEATHS
 from asched.core.rows import JobRow
 from asched.engine.clock import Clock
 from asched.engine.ledger import Ledger
 from asched.engine.node import Node
-from asched.engine.settings import MEMORY
 from asched.engine.tasks import Body, Task
-from asched.engine.world import World, absolute
+from asched.engine.world import World
 from asched.errors import StoreError
 from asched.instants import SECOND, to_instant, to_micros
 from asched.scheduler import Scheduler
@@ -24,8 +24,9 @@ from asched.sim.loop import OWNER, VirtualLoop
 from asched.sim.machine import Machine
 from asched.sim.stand_ins import StandIns
 from asched.sim.trace import Trace
+from asched.stores.address import MEMORY, absolute
 from asched.stores.memory import MemoryStore
-from asched.stores.protocol import Operation, Store, T
+from asched.stores.protocol import Operation, Store, T, opened
 
 
 class SimulatedWorld(World):
@@ -50,6 +51,7 @@ class SimulatedWorld(World):
         self._networks: dict[str, Network] = {}
         self.machines: dict[object, Machine] = {}
         self._stays: dict[tuple[str, int], tuple[Machine, Link]] = {}
+        self.suspects: set[tuple[str, int]] = set()  # The jobs that one more death would fail.
         self.on_commit: Callable[[Machine], None] | None = None
         self.on_reach: Callable[[Machine], Awaitable[None]] | None = None
 
@@ -85,12 +87,8 @@ class SimulatedWorld(World):
 
     async def as_bystander(self, address: str, owner: object, operation: Operation[T]) -> T:
         """Works on a scheduler's store, untouched by any fault."""
-        link = self._link(address, owner, None)
-        await link.open()
-        try:
+        async with opened(self._link(address, owner, None)) as link:
             return await link.write(operation)
-        finally:
-            await link.close()
 
     def tell(self, listeners: list[Callable[[], None]]) -> None:
         self._order.shuffle(listeners)
@@ -140,6 +138,11 @@ class SimulatedWorld(World):
             old, new = None if isinstance(happening, Create) else before.state, after.state if after else None
             if old is not new and (after is not None or before.step is None):
                 add(now, name, (before.name if before.step is None else f"{before.name}.{before.step.path}", old, new))
+            run = after and (after.claim.run if after.claim else after.request or after.retry)
+            if run and run.deaths >= MAX_DEATHS - 1:
+                self.suspects.add((link.address, before.id))
+            elif self.suspects:
+                self.suspects.discard((link.address, before.id))
             self.checker.see(link.address, before, happening, after, journal)
             if isinstance(happening, Finish) and happening.ending is Ending.DIED:
                 self._check_takeover(link.address, before)
