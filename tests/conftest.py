@@ -1,5 +1,7 @@
+import itertools
 import os
 
+import postgres
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
@@ -11,15 +13,46 @@ settings.register_profile("thorough", derandomize=False, max_examples=1000, phas
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
-@pytest.fixture(params=["memory", "sqlite"])
+@pytest.fixture(params=["memory", "sqlite", "postgres"])
 def medium(request):
     return request.param
 
 
+@pytest.fixture(scope="session")
+def server():
+    with postgres.server() as running:
+        yield running
+
+
 @pytest.fixture
-def store(medium, tmp_path):
+def url(server):
+    """An empty database."""
+    yield server.url
+    postgres.query(
+        server.url, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'asched'"
+    )
+    postgres.query(server.url, "DROP SCHEMA IF EXISTS asched, public CASCADE")
+    postgres.query(server.url, "CREATE SCHEMA public")
+
+
+@pytest.fixture
+def store(medium, tmp_path, request):
     """A store's address. The `sim` fixture opens it for real or simulates it, as `medium` says."""
-    return str(tmp_path / "jobs.db")
+    return request.getfixturevalue("url") if medium == "postgres" else str(tmp_path / "jobs.db")
+
+
+@pytest.fixture
+def new_store(medium, store):
+    """Gives an empty store each time, for the examples of a property test."""
+    numbers = itertools.count()
+
+    def new():
+        if medium != "postgres":
+            return f"{store}{next(numbers)}"
+        postgres.query(store, "DROP SCHEMA IF EXISTS asched CASCADE")
+        return store
+
+    return new
 
 
 @pytest.fixture

@@ -95,9 +95,8 @@ async def scenario(sim):
 
     recorded = Counter((run.job_name, run.status) for run in runs if run.step_name is None)
     for name, again in submitted.items():
-        died_thrice = recorded[name, "FAILED"] == 1 and recorded[name, "STOPPED"] == 2
         assert recorded[name, "SUCCEEDED"] <= min(1, tasks.done[name]), f"{name} is recorded more often than it ran"
-        assert recorded[name, "SUCCEEDED"] or died_thrice or not again, f"{name} is lost"
+        assert recorded[name, "SUCCEEDED"] or not again, f"{name} is lost"
         assert again or tasks.starts[name] <= 1, f"{name} ran twice"
     occurrences = Counter(run.req_start_date for run in runs if run.job_name == "every" and run.status != "STOPPED")
     assert list(occurrences.values()) == [1] * 6, "an occurrence is missing, or recorded twice"
@@ -109,10 +108,8 @@ async def scenario(sim):
     }
     assert [recorded[name, "FAILED"] for name in ("doomed", "backing off")] == [3, 3], "a BROKEN is not earned"
     assert sorted(entry.job_name for entry in log if entry.operation == "BROKEN") == ["backing off", "doomed"]
-    # A handler's run that has died three times has failed, and may not have got to its code.
-    if not recorded["alert", "FAILED"]:
-        assert sorted(tasks.alerts.values()) == ["backing off", "doomed"], "an alert is lost or doubled"
-    assert len(tasks.ticks) >= 8 - recorded["count", "FAILED"], "an event is lost"
+    assert sorted(tasks.alerts.values()) == ["backing off", "doomed"], "an alert is lost or doubled"
+    assert len(tasks.ticks) == 8, "an event is lost"
 
 
 def sweep(seeds):

@@ -1,7 +1,6 @@
 """Random chains with random outcomes and restarts, beside a small model."""
 
 import asyncio
-import tempfile
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -39,11 +38,11 @@ def predict(starts, fails):
     return ended
 
 
-def play(medium, chain, fails, restarts, slots):
+def play(medium, store, chain, fails, restarts, slots):
     """Runs the chain as a daily job for three days. Returns the job, and the history of each of its runs."""
 
     async def main(sim):
-        s = Scheduler(f"{folder}/jobs.db", max_concurrency=slots, drain=0 * SECOND, lease=5 * SECOND)
+        s = Scheduler(store, max_concurrency=slots, drain=0 * SECOND, lease=5 * SECOND)
 
         @s.task
         async def work(n):
@@ -66,8 +65,7 @@ def play(medium, chain, fails, restarts, slots):
                 runs += [] if run.step_name else [[]]
             return await s.get_job("j"), [each for each in runs if each]
 
-    with tempfile.TemporaryDirectory() as folder:
-        return Simulation(real_stores=medium != "memory").run(main)
+    return Simulation(real_stores=medium != "memory").run(main)
 
 
 def check(job, runs, starts, expected, status, *, may_end_early):
@@ -86,19 +84,25 @@ def check(job, runs, starts, expected, status, *, may_end_early):
     assert (job.state, job.run_count) == wanted
 
 
-def test_chains_by_after(medium):
+def test_chains_by_after(medium, new_store):
     @given(AFTER, st.sets(STEPS, max_size=2), RESTARTS, st.sampled_from([1, 9]))
     def run(after, fails, restarts, slots):
         steps = [Step(f"s{n}", "work", arguments=[n], after=[f"s{m}" for m in needs]) for n, needs in enumerate(after)]
         starts = [([[(m, "SUCCEEDED") for m in needs]], n) for n, needs in enumerate(after)]
         expected = predict(starts, fails)
         status = "FAILED" if "FAILED" in expected.values() else "SUCCEEDED"
-        check(*play(medium, Chain("c", steps), fails, restarts, slots), starts, expected, status, may_end_early=False)
+        check(
+            *play(medium, new_store(), Chain("c", steps), fails, restarts, slots),
+            starts,
+            expected,
+            status,
+            may_end_early=False,
+        )
 
     run()
 
 
-def test_chains_by_rules(medium):
+def test_chains_by_rules(medium, new_store):
     @given(RULES, st.sets(STEPS, max_size=2), RESTARTS, st.sampled_from([1, 9]))
     def run(given_rules, fails, restarts, slots):
         later, ends = given_rules
@@ -110,6 +114,12 @@ def test_chains_by_rules(medium):
         status = next(
             ("FAILED" if code else "SUCCEEDED" for condition, code in ends if holds(condition, expected)), None
         )
-        check(*play(medium, chain, fails, restarts, slots), starts, expected, status, may_end_early=status is not None)
+        check(
+            *play(medium, new_store(), chain, fails, restarts, slots),
+            starts,
+            expected,
+            status,
+            may_end_early=status is not None,
+        )
 
     run()

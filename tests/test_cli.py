@@ -119,6 +119,7 @@ def test_from_store_starts_from_the_stored_jobs_and_leaves_the_file_alone(folder
         ("simulate app:scheduler --for 0s", "above zero"),
         ("simulate app:scheduler --for 1d --fail reprot", "Did you mean 'report'?"),
         ("simulate app:scheduler --for 1d --fail report=0.2", "report=20%"),
+        ("simulate app:scheduler --for 1d --fail report=nan%", "report=20%"),
         ("simulate app:scheduler --for 1d --from-store", "There is no store at jobs.db"),
         ("simulate app:scheduler --for 1d --html missing/out.html", "cannot be written"),
         ("simulate app:scheduler --for 1d --takes 10m", "JOB=DURATION"),

@@ -4,6 +4,7 @@ import asyncio
 import os
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import pytest
@@ -158,7 +159,8 @@ def test_explore_names_the_first_seed_that_fails_and_it_replays():
     ) as caught:
         explore(charges_twice, 1_000, faults="Crash")
     seed = int(str(caught.value).split()[4])
-    explore(charges_twice, seed, faults="crash")
+    with warnings.catch_warnings(action="ignore"):
+        explore(charges_twice, seed, faults="crash")
     with pytest.raises(AssertionError) as replayed:
         Simulation(seed=seed, faults=["crash"]).run(charges_twice)
     assert "crashes" in replayed.value.__notes__[-1]
@@ -225,3 +227,19 @@ async def test_a_node_that_is_frozen_while_it_keeps_time_still(sim, action):
 
     async with s:
         assert (await s.wait_job(await s.submit(action))).run_duration >= HOUR
+
+
+def test_random_faults_raise_no_false_alarm_in_work_that_is_safe_to_repeat():
+    async def main(sim):
+        async with Scheduler("jobs.db") as s:
+            Work(s, lasts=10 * MINUTE)
+            names = [await s.submit("work") for _ in range(5)]
+            await sim.advance(days=1)
+            assert [(await statuses(s, name))[-1] for name in names] == ["SUCCEEDED"] * 5
+
+    explore(main, 200, faults="crash")
+
+
+def test_explore_says_when_no_fault_struck():
+    with pytest.warns(RuntimeWarning, match="No fault struck"):
+        explore(lambda sim: sim.advance(days=1), 3, faults=True)

@@ -1,7 +1,6 @@
 """Drives a real Scheduler at random beside the model, and compares the two after every step."""
 
 import asyncio
-import tempfile
 from contextlib import ExitStack
 from datetime import timedelta
 
@@ -84,10 +83,10 @@ def definition(job):
 
 
 class Life(RuleBasedStateMachine):
-    def __init__(self, real_stores):
+    def __init__(self, path, real_stores):
         super().__init__()
         self.stack = ExitStack()
-        self.path = self.stack.enter_context(tempfile.TemporaryDirectory()) + "/jobs.db"
+        self.path = path
         self.sim = Simulation(real_stores=real_stores)
         self.stack.enter_context(self.sim._running())
         self.everyone, self.keys, self.in_flight, self.scheduler = {}, {}, set(), None
@@ -274,8 +273,9 @@ class Life(RuleBasedStateMachine):
             assert sum(entry.operation == "BROKEN" and entry.job_name == name for entry in log) == job.breaks
 
 
-def test_the_scheduler_does_what_the_model_does(medium):
-    examples = settings().max_examples * (2 if medium == "memory" else 1)
+def test_the_scheduler_does_what_the_model_does(medium, new_store):
+    examples = settings().max_examples * {"memory": 8, "sqlite": 4, "postgres": 1}[medium] // 4
     run_state_machine_as_test(
-        lambda: Life(real_stores=medium != "memory"), settings=settings(max_examples=examples, stateful_step_count=30)
+        lambda: Life(new_store(), real_stores=medium != "memory"),
+        settings=settings(max_examples=examples, stateful_step_count=30),
     )

@@ -24,13 +24,14 @@ from asched.core.rows import (
     Spec,
 )
 from asched.engine.world import World
+from asched.stores.address import store_address
 
 NASTY = 'Zoë \'); -- "\\u0000" \U0001f600'
 
 
 @pytest.fixture
 async def opened(medium, store):
-    made = World().store(":memory:" if medium == "memory" else store, World)
+    made = World().store(":memory:" if medium == "memory" else store_address(store), World)
     await made.open()
     yield made
     await made.close()

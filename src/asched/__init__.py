@@ -10,7 +10,7 @@ from asched.engine.clock import Clock
 from asched.engine.command import Command
 from asched.engine.context import CurrentRun, Event, current_run
 from asched.engine.sql import Sql
-from asched.engine.views import JobInfo, LogEntry, RunDetails, RunningJob
+from asched.engine.views import JobInfo, LogEntry, NodeInfo, RunDetails, RunningJob
 from asched.errors import (
     AlreadyExistsError,
     FailureLimitError,
@@ -40,6 +40,7 @@ __all__ = [
     "JobInfo",
     "JobState",
     "LogEntry",
+    "NodeInfo",
     "NotFoundError",
     "Program",
     "Retry",

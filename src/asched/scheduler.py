@@ -18,14 +18,15 @@ from asched.engine.clock import Clock
 from asched.engine.node import Node
 from asched.engine.registry import Registry, check_definitions
 from asched.engine.session import Session, not_running
-from asched.engine.settings import Lifespan, Settings, store_address
+from asched.engine.settings import Lifespan, Settings
 from asched.engine.verbs import IfExists
-from asched.engine.views import JobInfo, LogEntry, RunDetails, RunningJob
+from asched.engine.views import JobInfo, LogEntry, NodeInfo, RunDetails, RunningJob
 from asched.engine.world import World
 from asched.errors import InvalidValueError, JobError, StateError
 from asched.instants import to_instant, to_micros
 from asched.names import key_of
 from asched.schedules.zones import zone_name
+from asched.stores.address import store_address
 
 T = TypeVar("T")
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -323,6 +324,10 @@ class Scheduler:
     async def running_jobs(self, *, limit: int | None = None, before: int | None = None) -> list[RunningJob]:
         """The attempts in flight on all nodes."""
         return await self._call(views.running_jobs, limit, before)
+
+    async def nodes(self) -> list[NodeInfo]:
+        """The schedulers that have entered the store and not left it, oldest first."""
+        return await self._call(views.nodes)
 
     async def job_run_details(
         self, job_name: str | None = None, *, limit: int | None = None, before: int | None = None

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from asched import SchedulerError
+from asched.cli.copy import copy
 from asched.cli.preview import preview
 from asched.cli.run import run
 from asched.cli.simulate import simulate
@@ -21,6 +22,7 @@ app = typer.Typer(
 app.command()(run)
 app.command()(simulate)
 app.command("next")(preview)
+app.command()(copy)
 
 
 def _show_version(wanted: bool) -> None:

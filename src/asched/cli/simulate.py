@@ -101,7 +101,7 @@ def simulate(
 
 
 def _job_and_share(text: str) -> tuple[str, float]:
-    if (found := re.fullmatch(r"(.+)=\s*([0-9.,]+)\s*(%?)\s*", text)) is None:
+    if (found := re.fullmatch(r"(.+)=\s*([-+0-9.,]*|[^=]*(?=%))\s*(%?)\s*", text)) is None:
         return text, 1.0
     number = found[2].replace(",", ".")
     if not (found[3] and re.fullmatch(r"[0-9]+(\.[0-9]+)?", number) and float(number) <= 100):
@@ -174,6 +174,8 @@ def _report(result: Forecast, zone: ZoneInfo) -> None:
     console.print(table)
     mark = (result.end - result.start) / SLOTS
     console.print(f"\nOne mark is {duration_words(round(to_micros(mark), -3))}.   {_LEGEND}")
+    if result.faults:
+        console.print(f"Faults: {', '.join(f'{kind} {count:,}' for kind, count in result.faults.most_common())}")
     for job in result.jobs:
         if job.last_error:
             console.print(f"{job.name}: {job.last_error}")

@@ -152,10 +152,15 @@ class Dispatcher:
         reports, dead = self._reports[:BATCH], self._dead[:]
         self._wants_survey = False
         slots = max(0, min(BATCH, node.settings.max_concurrency - len(self.runner.attempts)))
-        claims = Claims(node, slots, not self.runner.suspects, self._classes) if working else None
-        cycle = Cycle(node, reports, claims, self.runner.results, dead, awaited, rewind, purge, bool(self._peers))
-        await node.write(cycle.run)
+        results, take_suspect, has_peers = self.runner.results, not self.runner.suspects, bool(self._peers)
 
+        async def operation(batch: Batch) -> Cycle:
+            claims = Claims(node, slots, take_suspect, self._classes) if working else None
+            cycle = Cycle(node, reports, claims, results, dead, awaited, rewind, purge, has_peers)
+            await cycle.run(batch)
+            return cycle
+
+        cycle = await node.write(operation)
         del self._reports[: len(reports)], self._dead[: len(dead)]
         if rewind and not cycle.rewind:
             self._clock_offset = offset

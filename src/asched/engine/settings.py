@@ -1,6 +1,5 @@
 """A scheduler's options, checked."""
 
-import os
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
@@ -11,7 +10,6 @@ from asched.core import checks
 from asched.engine.clock import Clock
 from asched.errors import InvalidValueError, brief
 
-MEMORY = ":memory:"
 MIN_LEASE = timedelta(milliseconds=100)
 
 Lifespan = Callable[[], AbstractAsyncContextManager[Any]]
@@ -62,13 +60,3 @@ def _check_lifespan(lifespan: object) -> None:
             f"lifespan={brief(lifespan)} is not allowed. Pass a function that takes no arguments and "
             "returns an async context manager, without calling it."
         )
-
-
-def store_address(store: object) -> str:
-    address = os.fspath(store) if isinstance(store, os.PathLike) else store
-    cure = f"Pass the path of a SQLite file, such as 'jobs.db', or {MEMORY!r}."
-    if not isinstance(address, str) or not address.strip() or "\x00" in address:
-        raise InvalidValueError(f"store={brief(store)} names no store. {cure}")
-    if "://" in address:  # The rest of a URL may hold a password.
-        raise InvalidValueError(f"There is no store for {brief(address.partition('://')[0])} URLs. {cure}")
-    return MEMORY if address.strip().lower() == MEMORY else address

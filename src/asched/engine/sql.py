@@ -1,5 +1,6 @@
 """A task that runs SQL statements."""
 
+import asyncio
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -9,9 +10,9 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from asched.engine.context import current_run
-from asched.engine.settings import MEMORY, store_address
-from asched.engine.world import World, absolute
+from asched.engine.world import World
 from asched.errors import InvalidValueError, StateError, brief
+from asched.stores.address import MEMORY, Url, absolute, store_address
 
 _BUSY_SECONDS = 10.0
 _QUOTED_OR_MARK = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/|(\?[0-9]*|;)""", re.DOTALL)
@@ -49,6 +50,11 @@ class Sql:
             )
         if address == MEMORY:
             raise StateError("The memory store has no database for an Sql task to run in. Pass database=... to Sql.")
+        if isinstance(address, Url):
+            from asched.stores.postgres.statements import run_statements
+
+            texts = [self.statements] if isinstance(self.statements, str) else self.statements
+            return asyncio.run(run_statements(address, texts, positional, named, lambda: run.cancelled))
         uri = f"{Path(absolute(address)).as_uri()}?mode=rw"  # A mistyped path must not make a file.
         with closing(sqlite3.connect(uri, uri=True, isolation_level=None, timeout=_BUSY_SECONDS)) as db:
             db.execute("PRAGMA synchronous = FULL")

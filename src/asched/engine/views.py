@@ -91,6 +91,19 @@ class RunningJob:
     elapsed_time: timedelta
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NodeInfo:
+    name: str
+    live: bool
+    """False once it has been silent for two leases. A node that watches it takes its runs over sooner."""
+    execute: bool
+    labels: tuple[str, ...]
+    tasks: tuple[str, ...]
+    running: int
+    last_seen: datetime | None
+    """By its own clock. In a simulation, where an idle node renews no lease, None."""
+
+
 def _is_due(job: JobRow, now: int) -> bool:
     return job.claim is None and job.due is not None and job.due <= now
 
@@ -284,6 +297,27 @@ async def running_jobs(session: Session, limit: int | None, before: int | None) 
         return [(job.id, _running_job(job, session.node.now())) for job in rows]
 
     return await _newest(page, limit, before)
+
+
+async def nodes(session: Session) -> list[NodeInfo]:
+    now = session.node.system_now()
+
+    async def read(tx: Transaction) -> list[NodeInfo]:
+        live, names = {node.id for node in await live_nodes(tx, now)}, await tx.task_names()
+        return [
+            NodeInfo(
+                name=node.name,
+                live=node.id in live,
+                execute=node.executes,
+                labels=tuple(sorted(node.labels)),
+                tasks=tuple(sorted(names.get(key, key) for key in node.tasks)),
+                running=len(await tx.claimed_by(node.id)),
+                last_seen=to_datetime(lease.renewed_at) if lease.renewed_at and lease.length else None,
+            )
+            for node, lease in zip(await tx.nodes(), await tx.leases(), strict=True)
+        ]
+
+    return await session.node.read(read)
 
 
 def _history(

@@ -12,15 +12,17 @@ from typing import TYPE_CHECKING, ClassVar
 from weakref import WeakKeyDictionary
 
 from asched.engine.clock import Clock, SystemClock
-from asched.engine.settings import MEMORY, Settings
+from asched.engine.settings import Settings
 from asched.engine.tasks import Body, Task
 from asched.errors import StateError
+from asched.stores.address import MEMORY, Url, absolute
 from asched.stores.memory import MemoryStore
 from asched.stores.protocol import Store
 
 if TYPE_CHECKING:
     from asched.engine.ledger import Ledger
     from asched.engine.node import Node
+    from asched.stores.postgres import PostgresStore
 
 
 class Suspended(StateError):
@@ -53,6 +55,8 @@ class World:
         """A new way to the store at `address`. Memory is private to its `owner`."""
         if address == MEMORY:
             return self._private.setdefault(owner, MemoryStore())
+        if isinstance(address, Url):
+            return postgres_store(address)
         from asched.stores.sqlite import SqliteStore
 
         return SqliteStore(absolute(address))
@@ -89,8 +93,10 @@ class World:
         """Called when a scheduler's block is being left."""
 
 
-def absolute(path: str) -> str:
-    return os.path.abspath(os.path.expanduser(path))
+def postgres_store(url: Url) -> "PostgresStore":
+    from asched.stores.postgres import PostgresStore
+
+    return PostgresStore(url, lambda: SystemClock().now().timestamp())
 
 
 World.current = World()

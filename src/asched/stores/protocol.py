@@ -1,6 +1,7 @@
 """What the engine asks of a store. A store holds no rules: it finds rows and writes them."""
 
-from collections.abc import Callable, Collection, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from typing import Any, Protocol, TypeVar
 
 from asched.core.rows import DefinitionRow, Entry, JobRow, JobState, Lease, NodeRow, Part
@@ -25,14 +26,24 @@ def use_changes(
 
 
 class Transaction(Protocol):
-    """A consistent view of a store. It sees its own writes, and nobody else changes a job it has read."""
+    """A view of a store that sees its own writes.
+
+    In a read it is a snapshot. In a write, nobody else changes a definition, a node or a count of claims that it
+    has read, nor a job that it got from `jobs`, `due_jobs` or `marked_after`. If it changes a node, it is alone.
+    """
 
     wrote: bool
 
-    async def serials(self, count: int) -> range:
+    async def serials(self, count: int) -> Sequence[int]:
         """Numbers that this store has never given out, in rising order."""
 
     async def last_serial(self) -> int: ...
+
+    async def skip_serials(self, last: int) -> None:
+        """Numbers up to `last` are not given out any more."""
+
+    async def scan_history(self, after: int, limit: int) -> list[tuple[int, Entry]]:
+        """The oldest entries with an id over `after`."""
 
     async def scan_jobs(self, after: int, limit: int) -> list[JobRow]:
         """The oldest jobs and steps with an id over `after`."""
@@ -127,7 +138,10 @@ class Transaction(Protocol):
 
 
 Operation = Callable[[Transaction], Coroutine[Any, Any, T]]
-"""The body of a transaction. It awaits nothing but the transaction, so a store may run it in a thread."""
+"""The body of a transaction. It awaits nothing but the transaction, so a store may run it in a thread.
+
+It keeps nothing outside itself but its result, so a store may undo it and run it again.
+"""
 
 
 class Store(Protocol):
@@ -154,3 +168,12 @@ class Store(Protocol):
 
     async def watch(self, on_change: Callable[[], None]) -> None:
         """Calls `on_change` soon after others have written, until it is cancelled."""
+
+
+@asynccontextmanager
+async def opened(store: Store) -> AsyncIterator[Store]:
+    await store.open()
+    try:
+        yield store
+    finally:
+        await store.close()

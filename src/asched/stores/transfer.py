@@ -1,23 +1,61 @@
-"""Copies the contents of one store into an empty one. Nodes and history stay behind."""
+"""Copies the contents of one store into an empty one."""
 
-from asched.stores.protocol import Store
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+from asched.stores.protocol import Operation, Store, Transaction
 
 _PAGE = 500
 
+Read = Callable[[Operation[Any]], Awaitable[Any]]
 
-async def copy_store(source: Store, target: Store) -> None:
-    """The source must not change meanwhile."""
-    last = await source.read(lambda tx: tx.last_serial())
-    definitions = await source.read(lambda tx: tx.list_definitions(None))
-    names = await source.read(lambda tx: tx.task_names())
-    await target.write(lambda tx: tx.serials(last))
-    await target.write(lambda tx: tx.add_task_names(names))
-    await target.write(lambda tx: tx.save_definitions([(None, row) for row in definitions]))
-    after = 0
-    while jobs := await source.read(lambda tx: tx.scan_jobs(after, _PAGE)):  # noqa: B023
-        await target.write(lambda tx: tx.save([(None, job) for job in jobs], []))
-        after = jobs[-1].id
-    after = 0
-    while parts := await source.read(lambda tx: tx.scan_parts(after, _PAGE)):  # noqa: B023
-        await target.write(lambda tx: tx.add_parts([part for _, part in parts]))
-        after = parts[-1][0]
+
+async def _in_pages(
+    read: Read,
+    target: Store,
+    scan: Callable[[int, Transaction], Any],
+    put: Callable[[list[tuple[int, Any]], Transaction], Any],
+) -> int:
+    after = count = 0
+    while page := await read(partial(scan, after)):
+        await target.write(partial(put, page))
+        after, count = page[-1][0], count + len(page)
+    return count
+
+
+async def copy_store(read: Read, target: Store, *, whole: bool) -> tuple[int, int]:
+    """Unless it is `whole`, nodes and history stay behind. The source must not change meanwhile.
+
+    Gives the number of jobs with their steps, and of history entries.
+    """
+    last = await read(lambda tx: tx.last_serial())
+    definitions = await read(lambda tx: tx.list_definitions(None))
+    names = await read(lambda tx: tx.task_names())
+    nodes, leases = (await read(lambda tx: tx.nodes()), await read(lambda tx: tx.leases())) if whole else ([], [])
+
+    async def begin(tx: Transaction) -> None:
+        await tx.skip_serials(last)
+        await tx.add_task_names(names)
+        await tx.save_definitions([(None, row) for row in definitions])
+        for node, lease in zip(nodes, leases, strict=True):  # Dead ones, so that their runs are recovered.
+            await tx.put_node(node, lease)
+
+    async def scan_jobs(after: int, tx: Transaction) -> list[tuple[int, Any]]:
+        return [(job.id, job) for job in await tx.scan_jobs(after, _PAGE)]
+
+    await target.write(begin)
+    entries = whole and await _in_pages(
+        read,
+        target,
+        lambda after, tx: tx.scan_history(after, _PAGE),
+        lambda page, tx: tx.save([], [entry for _, entry in page]),
+    )
+    await _in_pages(
+        read,
+        target,
+        lambda after, tx: tx.scan_parts(after, _PAGE),
+        lambda page, tx: tx.add_parts([part for _, part in page]),
+    )
+    jobs = await _in_pages(read, target, scan_jobs, lambda page, tx: tx.save([(None, job) for _, job in page], []))
+    return jobs, int(entries)

@@ -83,6 +83,12 @@ class _Tables:
         self._set("_serial", self._serial + count)
         return range(self._serial - count + 1, self._serial + 1)
 
+    async def skip_serials(self, last: int) -> None:
+        self._set("_serial", max(self._serial, last))
+
+    async def scan_history(self, after: int, limit: int) -> list[tuple[int, Entry]]:
+        return list(islice((pair for pair in self._history.entries.items() if pair[0] > after), limit))
+
     async def last_serial(self) -> int:
         return self._serial
 

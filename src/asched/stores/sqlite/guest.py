@@ -13,31 +13,18 @@ import anyio
 
 from asched.errors import InvalidValueError
 from asched.stores.protocol import Operation, T
-from asched.stores.sqlite import schema
-from asched.stores.sqlite.transaction import Execute, SqliteTransaction
+from asched.stores.sql import Execute, driver_of, refuse_other_format
+from asched.stores.sqlite.transaction import SqliteTransaction
 
 _turns: WeakKeyDictionary[aiosqlite.Connection, asyncio.Lock] = WeakKeyDictionary()
 
 
-async def _driver(connection: Any) -> aiosqlite.Connection:
-    """The aiosqlite connection behind a SQLAlchemy session or connection, with its transaction begun."""
-    given = type(connection)
-    if given.__module__.startswith("sqlalchemy.ext.asyncio") or hasattr(connection, "sync_session"):
-        if not hasattr(connection, "get_raw_connection") and hasattr(connection, "connection"):
-            connection = await connection.connection()
-        if hasattr(connection, "get_raw_connection"):
-            await connection.exec_driver_sql("SELECT 1")  # Or its commit() would find nothing to commit.
-            connection = (await connection.get_raw_connection()).driver_connection
-    if not isinstance(connection, aiosqlite.Connection):
+async def run_as_guest(connection: object, path: str, operation: Operation[T]) -> T:
+    if not isinstance(db := await driver_of(connection), aiosqlite.Connection):
         raise InvalidValueError(
-            f"connection is a {given.__module__}.{given.__name__}, which a SQLite store cannot use. "
+            f"connection is a {type(db).__module__}.{type(db).__name__}, which a SQLite store cannot use. "
             "Pass an aiosqlite connection, or a SQLAlchemy async session or connection on aiosqlite."
         )
-    return connection
-
-
-async def run_as_guest(connection: object, path: str, operation: Operation[T]) -> T:
-    db = await _driver(connection)
 
     async def execute(statement: str, parameters: Any = ()) -> tuple[list[Any], int]:
         async with db.cursor() as cursor:
@@ -75,7 +62,7 @@ async def _in_its_transaction(db: aiosqlite.Connection, execute: Execute, path: 
     try:
         if alone:
             await execute("BEGIN IMMEDIATE", ())
-        schema.refuse_other_format(await tx.value("meta", name="format"), path)
+        refuse_other_format(await tx.value("meta", name="format"), path)
         result = await operation(tx)
         if alone or guarded:
             await execute("COMMIT" if alone else "RELEASE asched", ())

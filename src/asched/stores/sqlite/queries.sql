@@ -11,6 +11,16 @@ SELECT value FROM asched_meta WHERE name = :name;
 -- name: take_serials
 UPDATE asched_meta SET value = value + :count WHERE name = 'serial';
 
+-- name: last_serial
+SELECT value FROM asched_meta WHERE name = 'serial';
+
+-- name: skip_serials
+UPDATE asched_meta SET value = max(value, :last) WHERE name = 'serial';
+
+-- name: scan_history
+SELECT group_concat('[' || id || ',' || data || ']')
+  FROM (SELECT id, data FROM asched_history WHERE id > :after ORDER BY id LIMIT :limit);
+
 -- name: scan_jobs
 SELECT group_concat(data) FROM (SELECT data FROM asched_job WHERE id > :after ORDER BY id LIMIT :limit);
 

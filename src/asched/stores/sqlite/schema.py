@@ -3,12 +3,9 @@
 import re
 import sqlite3
 import time
-from importlib.resources import files
 
-from asched.errors import StoreError
+from asched.stores.sql import read_sql, refuse_other_format
 from asched.stores.sqlite.transaction import QUERIES
-
-FORMAT = 1
 
 
 def check_format(connection: sqlite3.Connection, path: str) -> None:
@@ -17,14 +14,6 @@ def check_format(connection: sqlite3.Connection, path: str) -> None:
 
 def _has_schema(connection: sqlite3.Connection) -> bool:
     return bool(connection.execute(QUERIES["has_schema"]).fetchone()[0])
-
-
-def refuse_other_format(found: int, path: str) -> None:
-    if found != FORMAT:
-        raise StoreError(
-            f"The store {path} has format {found}, from a newer asched; this one reads format {FORMAT}. "
-            "Upgrade asched. The file was left as it is."
-        )
 
 
 def prepare(connection: sqlite3.Connection, path: str) -> None:
@@ -39,8 +28,7 @@ def prepare(connection: sqlite3.Connection, path: str) -> None:
         return
     connection.execute("BEGIN IMMEDIATE")
     if not _has_schema(connection):  # Another process may have been quicker.
-        folder = files("asched.stores.sqlite")
-        script = "".join(folder.joinpath(name).read_text(encoding="utf-8") for name in ("schema.sql", "views.sql"))
+        script = "".join(read_sql("asched.stores.sqlite", name) for name in ("schema.sql", "views.sql"))
         for statement in re.split(r";$", script, flags=re.MULTILINE):
             connection.execute(statement)
     connection.execute("COMMIT")

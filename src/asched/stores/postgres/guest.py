@@ -1,0 +1,83 @@
+"""Runs an operation on a caller's connection, so that it commits or rolls back with the caller's own work."""
+
+import asyncio
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+from weakref import WeakValueDictionary
+
+import anyio
+import asyncpg
+
+from asched.errors import InvalidValueError
+from asched.stores.address import Url
+from asched.stores.postgres.connection import explain
+from asched.stores.postgres.transaction import Fetch, Lock, MustBeAlone, PostgresTransaction
+from asched.stores.protocol import Operation, T
+from asched.stores.sql import driver_of, refuse_other_format
+
+_NAME_TAKEN, _NO_SUCH_TABLE = "23505", "42P01"
+_TRIES = 4
+_turns: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
+
+
+def _adapt(db: Any) -> tuple[Fetch, Callable[[], bool], tuple[type[Exception], ...]]:
+    """How to run a statement, whether a transaction is open, and the driver's errors."""
+    if isinstance(db, asyncpg.Connection):
+        errors = (asyncpg.PostgresError, asyncpg.InterfaceError, OSError)
+        return lambda statement, values: db.fetch(statement, *values), lambda: db.is_in_transaction(), errors
+    if (psycopg := sys.modules.get("psycopg")) and isinstance(db, psycopg.AsyncConnection):
+
+        async def fetch(statement: str, values: Sequence[Any]) -> Sequence[Any]:
+            async with psycopg.AsyncRawCursor(db, row_factory=psycopg.rows.tuple_row) as cursor:
+                await cursor.execute(statement, values or None)
+                return list(await cursor.fetchall()) if cursor.rownumber is not None else []
+
+        return fetch, lambda: not db.autocommit or db.info.transaction_status.name != "IDLE", (psycopg.Error,)
+    raise InvalidValueError(
+        f"connection is a {type(db).__module__}.{type(db).__name__}, which a PostgreSQL store cannot use. Pass an "
+        "asyncpg connection, a psycopg AsyncConnection, or a SQLAlchemy async session or connection on either."
+    )
+
+
+async def run_as_guest(connection: object, url: Url, identity: int, operation: Operation[T]) -> T:
+    db = await driver_of(connection)
+    fetch, in_transaction, errors = _adapt(db)
+    elsewhere = InvalidValueError(
+        f"connection is not to the database of the store {url}, so they cannot share a transaction. "
+        "Keep both in one database, or leave out connection."
+    )
+
+    async def attempt(alone: frozenset[Lock]) -> T:
+        nested = in_transaction()
+        await fetch("SAVEPOINT asched" if nested else "BEGIN", ())
+        try:
+            tx = PostgresTransaction(fetch, "guest", alone)
+            await fetch(Lock.DEFINITIONS.taken(alone=bool(alone)), ())
+            meta = dict(await fetch("SELECT name, value FROM asched.meta", ()))
+            if meta["identity"] != identity:
+                raise elsewhere
+            refuse_other_format(meta["format"], url)
+            result = await operation(tx)
+            for statement in [*tx.ending(""), "RELEASE asched" if nested else "COMMIT"]:
+                await fetch(statement, ())
+        except BaseException:
+            with anyio.CancelScope(shield=True), suppress(*errors):
+                for statement in ["ROLLBACK TO asched", "RELEASE asched"] if nested else ["ROLLBACK"]:
+                    await fetch(statement, ())
+            raise
+        return result
+
+    async with _turns.setdefault(id(db), asyncio.Lock()):  # Savepoints of two calls must not interleave.
+        alone, tries = frozenset[Lock](), 0
+        while True:
+            try:
+                return await attempt(alone)
+            except MustBeAlone as need:
+                alone |= {need.lock}
+            except errors as error:
+                if (code := getattr(error, "sqlstate", None)) == _NO_SUCH_TABLE:
+                    raise elsewhere from None
+                if code != _NAME_TAKEN or (tries := tries + 1) == _TRIES:
+                    raise explain(url, error) from error

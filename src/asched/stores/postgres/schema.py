@@ -1,0 +1,29 @@
+"""Makes asched's schema in a database, or checks that it can read the one that is there."""
+
+from typing import Any
+
+from asched.errors import StoreError
+from asched.stores.postgres.transaction import Lock
+from asched.stores.sql import read_sql, refuse_other_format
+
+# By a query, since to_regclass may answer from a cache that is older than the lock.
+_TABLES = "SELECT FROM pg_catalog.pg_tables WHERE schemaname = 'asched' AND tablename = 'meta'"
+
+
+async def exists(db: Any) -> bool:
+    return bool(await db.execute(_TABLES) == "SELECT 1")
+
+
+async def prepare(db: Any, store: str) -> None:
+    if not await exists(db):
+        if (encoding := db.get_settings().server_encoding) not in ("UTF8", "SQL_ASCII"):
+            raise StoreError(f"The store {store} has the encoding {encoding}, which lacks letters. Use one in UTF8.")
+        async with db.transaction(isolation="read_committed"):
+            await db.execute(Lock.SCHEMA.taken())
+            if not await exists(db):  # Another node may have been quicker.
+                # IF NOT EXISTS would ask for the right to make schemas even where an administrator has made this one.
+                if await db.execute("SELECT FROM pg_catalog.pg_namespace WHERE nspname = 'asched'") != "SELECT 1":
+                    await db.execute("CREATE SCHEMA asched")
+                await db.execute("".join(read_sql(__package__, name) for name in ("schema.sql", "views.sql")))
+    async with db.transaction():
+        refuse_other_format(await db.fetchval("SELECT value FROM asched.meta WHERE name = 'format'"), store)
