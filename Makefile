@@ -24,8 +24,9 @@ lint: $(READY) ## Check style, types and the direction of imports
 bench: $(READY) ## Measure asched beside its peers
 	$(BIN)/python -m benchmarks
 
-soak: $(READY) ## Sweep fault seeds for MINUTES, from seed FIRST
+soak: $(READY) ## Sweep fault seeds for MINUTES, from seed FIRST; then try long faults on real processes
 	$(BIN)/python tests/sweep.py --minutes $(MINUTES) --first $(FIRST)
+	SOAK=1 $(BIN)/python -m pytest -v -s tests/test_outages.py
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv

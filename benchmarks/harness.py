@@ -17,10 +17,12 @@ class Workload:
     size: int
     tiny: int
     contenders: dict[str, Contender]  # The first is the one that the others are compared with.
+    prepare: Callable[[int], object] = int  # Called with the size, once, in the process that starts the others.
 
 
 def measure(name: str, workload: Workload, size: int, rounds: int) -> dict[str, list[float]]:
     samples: dict[str, list[float]] = {label: [] for label in workload.contenders}
+    workload.prepare(size)
     for _ in range(rounds):
         for label in workload.contenders:
             command = [sys.executable, "-m", "benchmarks", name, "--child", label, "--size", str(size)]

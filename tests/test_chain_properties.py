@@ -2,7 +2,7 @@
 
 import asyncio
 
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import DAY, SECOND
 
@@ -84,7 +84,12 @@ def check(job, runs, starts, expected, status, *, may_end_early):
     assert (job.state, job.run_count) == wanted
 
 
+def examples(medium):
+    return settings(max_examples=settings().max_examples // (8 if medium == "postgres" else 1))
+
+
 def test_chains_by_after(medium, new_store):
+    @examples(medium)
     @given(AFTER, st.sets(STEPS, max_size=2), RESTARTS, st.sampled_from([1, 9]))
     def run(after, fails, restarts, slots):
         steps = [Step(f"s{n}", "work", arguments=[n], after=[f"s{m}" for m in needs]) for n, needs in enumerate(after)]
@@ -103,6 +108,7 @@ def test_chains_by_after(medium, new_store):
 
 
 def test_chains_by_rules(medium, new_store):
+    @examples(medium)
     @given(RULES, st.sets(STEPS, max_size=2), RESTARTS, st.sampled_from([1, 9]))
     def run(given_rules, fails, restarts, slots):
         later, ends = given_rules

@@ -107,6 +107,7 @@ async def test_other_databases_and_other_kinds_of_connection_are_refused(s, path
         await s.submit("work", connection=blocking)
 
 
+@pytest.mark.parametrize("medium", ["memory", "sqlite"])
 async def test_in_a_simulation(sim, store, medium):
     async with Scheduler(store) as s:
         work = Work(s)

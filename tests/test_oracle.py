@@ -1,6 +1,8 @@
 import sqlite3
 from contextlib import closing, nullcontext
+from datetime import datetime, timedelta
 
+import postgres
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -317,7 +319,7 @@ def test_nothing_starts_a_17th_unforced_try(interval, calls):
     Simulation().run(main)
 
 
-@pytest.mark.parametrize("medium", ["sqlite"])
+@pytest.mark.parametrize("medium", ["sqlite", "postgres"])
 async def test_the_sql_views(sim, store, medium, s, d, j):
     s.work.lasts, slow = MINUTE, Work(s, "slow", lasts=DAY)
     await d.create_program("prog", "STORED_PROCEDURE", "work", enabled=True, comments="hi")
@@ -333,22 +335,26 @@ async def test_the_sql_views(sim, store, medium, s, d, j):
     await s.alter_running_chain("nightly", "c", skip=True)
     start, minute = "2030-01-01 00:00:00+00:00", "2030-01-01 00:01:00+00:00"
     expected = {
-        "job_name, job_type, schedule_name, enabled, max_failures, next_run_date FROM user_scheduler_jobs LIMIT 1": [
+        "job_name, job_type, schedule_name, enabled, max_failures, next_run_date "
+        "FROM user_scheduler_jobs WHERE max_failures = 3": [
             ("NIGHTLY", "CHAIN", "OFTEN", "TRUE", 3, "2030-01-01 01:00:00+00:00")
         ],
         "log_date, job_name, job_subname, operation, status FROM user_scheduler_job_log": [
             (minute, "NIGHTLY", "A", "RUN", "SUCCEEDED")
         ],
         '"error#", actual_start_date, run_duration FROM user_scheduler_job_run_details': [(0, start, 60)],
-        "job_subname FROM user_scheduler_running_jobs WHERE job_name = 'NIGHTLY' ORDER BY 1": [(None,), ("B",)],
+        "job_subname FROM user_scheduler_running_jobs WHERE job_name = 'NIGHTLY' ORDER BY 1 NULLS FIRST": [
+            (None,),
+            ("B",),
+        ],
         "* FROM user_scheduler_programs": [("PROG", "STORED_PROCEDURE", "work", 0, "TRUE", "hi")],
         "schedule_name, start_date, repeat_interval FROM user_scheduler_schedules": [
-            ("OFTEN", start, "3600.0 seconds")
+            ("OFTEN", start, "3600.0 seconds" if medium == "sqlite" else "3600 seconds")
         ],
         "chain_name, number_of_rules, number_of_steps, enabled FROM user_scheduler_chains": [("ETL", 1, 3, "TRUE")],
         "step_name, program_name, skip FROM user_scheduler_chain_steps LIMIT 1": [("A", "PROG", "FALSE")],
         "rule_name, condition, action FROM user_scheduler_chain_rules": [("FIRST", "TRUE", "START a, b")],
-        "step_name, state, error_code, completed, skip FROM user_scheduler_running_chains": [
+        "step_name, state, error_code, completed, skip FROM user_scheduler_running_chains ORDER BY 1": [
             ("A", "SUCCEEDED", 0, "TRUE", "FALSE"),
             ("B", "RUNNING", None, "FALSE", "FALSE"),
             ("C", "NOT_STARTED", None, "FALSE", "TRUE"),
@@ -356,6 +362,22 @@ async def test_the_sql_views(sim, store, medium, s, d, j):
         "* FROM user_jobs": [(number, None, start, "2030-01-03 00:00:00+00:00", "N", "SYSDATE + 2", 0, "slow")],
         "job, failures, this_date FROM dba_jobs_running": [(number, 0, start)],
     }
-    with closing(sqlite3.connect(store)) as db:
-        assert {query: db.execute(f"SELECT {query}").fetchall() for query in expected} == expected
+
+    def as_on_sqlite(value):
+        return (
+            str(value)
+            if isinstance(value, datetime)
+            else value.total_seconds()
+            if isinstance(value, timedelta)
+            else value
+        )
+
+    def rows(query):
+        if medium == "postgres":
+            found = postgres.query(f"{store}?search_path=asched", f"SELECT {query}")
+            return [tuple(map(as_on_sqlite, row)) for row in found]
+        with closing(sqlite3.connect(store)) as db:
+            return db.execute(f"SELECT {query}").fetchall()
+
+    assert {query: rows(query) for query in expected} == expected
     assert len(slow.runs) == 2

@@ -1,12 +1,10 @@
 """Real processes, real signals and real time."""
 
-import asyncio
 import signal
-import subprocess
-import sys
 from collections import Counter
 
 import pytest
+from cluster import Cluster
 from support import eventually
 
 from asched import Scheduler
@@ -17,7 +15,7 @@ from contextlib import suppress
 from datetime import timedelta
 from asched import Scheduler, current_run
 
-scheduler = Scheduler("jobs.db", lease=timedelta(seconds=1.5), max_concurrency=20)
+scheduler = Scheduler(os.environ["STORE"], lease=timedelta(seconds=1.5), max_concurrency=20)
 
 def note(file, text):
     with open(file, "a") as notes:
@@ -54,37 +52,10 @@ async def stubborn() -> None:
 """
 
 
-class Cluster:
-    def __init__(self, folder):
-        self.folder, self.processes = folder, []
-        (folder / "app.py").write_text(APP)
-
-    def start(self):
-        log = f"log{len(self.processes)}"
-        with (self.folder / log).open("w") as file:
-            command = [sys.executable, "-m", "asched", "run", "app:scheduler"]
-            self.processes.append(subprocess.Popen(command, cwd=self.folder, stderr=file))
-        eventually(lambda: self.lines(log))
-        return self.processes[-1]
-
-    def lines(self, name):
-        return file.read_text().splitlines() if (file := self.folder / name).exists() else []
-
-    def call(self, verb):
-        async def main():
-            async with Scheduler(self.folder / "jobs.db", execute=False) as manager, asyncio.timeout(60):
-                return await verb(manager)
-
-        return asyncio.run(main())
-
-
 @pytest.fixture
 def cluster(tmp_path):
-    cluster = Cluster(tmp_path)
-    yield cluster
-    for process in cluster.processes:
-        process.kill()
-        process.wait()
+    with Cluster(tmp_path, APP) as cluster:
+        yield cluster
 
 
 def test_sigkill_in_the_middle_of_runs_and_submits_loses_nothing(cluster):
