@@ -21,8 +21,9 @@ lint: $(READY) ## Check style, types and the direction of imports
 	$(BIN)/mypy --strict src
 	$(BIN)/lint-imports
 
-bench: $(READY) ## Measure asched beside its peers
-	$(BIN)/python -m benchmarks
+bench: $(READY) ## Measure asched beside its peers; ARGS may name workloads, or be --help
+	$(BIN)/python -m pip install --quiet --editable '.[dev,bench]'
+	$(BIN)/python -m benchmarks $(ARGS)
 
 soak: $(READY) ## Sweep fault seeds for MINUTES, from seed FIRST; then try long faults on real processes
 	$(BIN)/python tests/sweep.py --minutes $(MINUTES) --first $(FIRST)

@@ -1,14 +1,18 @@
 """python -m benchmarks [WORKLOAD ...] [--tiny] [--rounds N]"""
 
 import argparse
+import os
 import platform
 import sqlite3
+from pathlib import Path
 
-from benchmarks import chains, drain, occurrences, scale, simulated
+from benchmarks import chains, footprint, growth, occurrences, promptness, scale, simulated, throughput, timers
 from benchmarks.database import SERVERS
-from benchmarks.harness import measure, report
+from benchmarks.harness import measure, plot, table
 
-WORKLOADS = {**drain.WORKLOADS, **simulated.WORKLOADS, **occurrences.WORKLOADS, **chains.WORKLOADS, **scale.WORKLOADS}
+MODULES = (throughput, promptness, simulated, footprint, timers, growth, scale, occurrences, chains)
+WORKLOADS = {name: workload for module in MODULES for name, workload in module.WORKLOADS.items()}
+OUTPUT = Path("build/benchmarks")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Measure asched beside its peers.")
 parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"any of: {', '.join(WORKLOADS)}")
@@ -23,9 +27,16 @@ if unknown := set(options.workloads) - set(WORKLOADS):
 if options.child:
     print(WORKLOADS[options.workloads[0]].contenders[options.child](options.size))
 else:
-    print(f"{platform.machine()}, Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}")
+    machine = f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}"
+    print(machine := f"{machine}, SQLite {sqlite3.sqlite_version}")
+    results = []
     with SERVERS:
         for name in options.workloads or WORKLOADS:
             workload = WORKLOADS[name]
             size = options.size or (workload.tiny if options.tiny else workload.size)
-            report(workload, size, measure(name, workload, size, 1 if options.tiny else options.rounds))
+            results.append(measure(name, workload, size, 1 if options.tiny else options.rounds))
+            print(table(results[-1]), flush=True)
+    OUTPUT.mkdir(parents=True, exist_ok=True)
+    (OUTPUT / "table.md").write_text("\n".join([machine, *map(table, results), ""]), encoding="utf-8")
+    plot(results, OUTPUT / "plot.png")
+    print(f"\nThe table and a plot are in {OUTPUT}.")

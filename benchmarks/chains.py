@@ -79,7 +79,7 @@ def steps(title: str, store: str, slots: int, shapes: dict) -> Workload:
     for name, shape in shapes.items():
         for share, label in ((10, "a tenth as long, ten times"), (1, "once")):
             contenders[f"{name}, {label}"] = partial(timed, partial(chain_runs, shape, share), store, slots)
-    return Workload(title, "step", 1_000, 30, contenders)
+    return Workload(title, "µs a step", 1_000, 30, contenders)
 
 
 WORKLOADS = {}
@@ -90,7 +90,7 @@ for name, store in (("memory", ":memory:"), ("sqlite", "file")):
     WORKLOADS[f"fan-{name}"] = steps(f"{{size:,}} steps side by side, on {name}", store, 100, {"after=": fan})
     WORKLOADS[f"class-{name}"] = Workload(
         f"{{size:,}} jobs on {name}, beside a full class with ten times as many waiting",
-        "job",
+        "µs a job",
         5_000,
         30,
         {"alone": partial(timed, plain_jobs, store, 100), "beside it": partial(timed, beside_a_full_class, store, 101)},

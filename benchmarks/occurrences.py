@@ -40,7 +40,7 @@ def beside_peers(title: str, calendar: str, cron: str, rule: rrule.rrule, expect
         "rrule, built once and starting now": rule.after,
     }
     return Workload(
-        title, "call", 5_000, 20, {label: partial(timed, find, expected) for label, find in finders.items()}
+        title, "µs a call", 5_000, 20, {label: partial(timed, find, expected) for label, find in finders.items()}
     )
 
 
@@ -83,7 +83,7 @@ WORKLOADS = {
     ),
     "distance": Workload(
         "The next second of a secondly job",
-        "call",
+        "µs a call",
         5_000,
         20,
         {
@@ -93,7 +93,7 @@ WORKLOADS = {
     ),
     "missed": Workload(
         "The latest missed occurrence of a secondly job",
-        "call",
+        "µs a call",
         5_000,
         20,
         {
@@ -102,6 +102,10 @@ WORKLOADS = {
         },
     ),
     "impossible": Workload(
-        "Refusing a schedule that can never fire", "call", 50, 2, {text: partial(refusing, text) for text in IMPOSSIBLE}
+        "Refusing a schedule that can never fire",
+        "µs a call",
+        50,
+        2,
+        {text: partial(refusing, text) for text in IMPOSSIBLE},
     ),
 }

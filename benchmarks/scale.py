@@ -116,7 +116,7 @@ WORKLOADS = {
     **{
         f"nodes-{slots}": Workload(
             f"Jobs that wait 50 ms, on PostgreSQL, with {slots} slots a node",
-            "job",
+            "µs a job",
             size=1_500,
             tiny=40,
             contenders={f"{count} node{'s' * (count > 1)}": partial(with_nodes, count, slots) for count in (1, 2, 4)},
@@ -124,6 +124,6 @@ WORKLOADS = {
         )
         for slots in (20, 100)
     },
-    "crowded-start": _crowded("From entering until a first job has run", "start", start_up),
-    "crowded-claims": _crowded("Draining no-op jobs", "job", claims),
+    "crowded-start": _crowded("From entering until a first job has run", "ms", start_up),
+    "crowded-claims": _crowded("Draining no-op jobs", "µs a job", claims),
 }

@@ -1,13 +1,17 @@
 """What the engine adds to the virtual loop. The jobs are staggered, so that no two share a wake-up."""
 
 import asyncio
+import selectors
+import sys
 import time
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from statistics import median
 
-from asched import Job, Scheduler
+from asched import Job
 from asched.sim import Simulation
+from benchmarks import common, peers
+from benchmarks.common import asched, no_op
 from benchmarks.harness import Workload
 
 JOBS = 100
@@ -31,12 +35,7 @@ async def bare(sim: Simulation, days: int) -> int:
 
 
 async def with_asched(sim: Simulation, days: int, *, every: timedelta | str) -> int:
-    scheduler = Scheduler("jobs.db")
-
-    @scheduler.task
-    async def no_op() -> None: ...
-
-    async with scheduler:
+    async with asched("jobs.db") as scheduler:
         starts = [sim.now() + timedelta(minutes=number + 1) for number in range(JOBS)]
         await scheduler.create(*(Job(str(at), no_op, repeat_interval=every, start_date=at) for at in starts))
         await sim.advance(days=days)
@@ -57,11 +56,7 @@ def per_run(jobs: int, runs: int, every: timedelta, size: int) -> float:
     jobs, runs = max(1, jobs * size // 100), max(1, runs * size // 100)
 
     async def main(sim: Simulation) -> float:
-        async with Scheduler("jobs.db") as scheduler:
-
-            @scheduler.task
-            async def no_op() -> None: ...
-
+        async with asched("jobs.db") as scheduler:
             starts = [sim.now() + every * (number + 1) / jobs for number in range(jobs)]
             await scheduler.create(*(Job(str(at), no_op, repeat_interval=every, start_date=at) for at in starts))
             await sim.advance()
@@ -74,10 +69,74 @@ def per_run(jobs: int, runs: int, every: timedelta, size: int) -> float:
     return median(Simulation().run(main) for _ in range(1 + 30 * size // (jobs * runs + 30)))
 
 
+def hourly_asched(cron: bool, days: int) -> float:
+    async def main(sim: Simulation) -> float:
+        async with asched("jobs.db") as scheduler:
+            for number in range(JOBS):
+                start = sim.now() + timedelta(seconds=36 * number + 1)
+                every = f"FREQ=HOURLY;BYMINUTE={start.minute};BYSECOND={start.second}" if cron else timedelta(hours=1)
+                await scheduler.create(Job(str(number), no_op, repeat_interval=every, start_date=start))
+            began = time.perf_counter()
+            await sim.advance(days=days)
+            assert common.ran == JOBS * 24 * days
+            return (time.perf_counter() - began) / common.ran
+
+    return Simulation().run(main)
+
+
+def hourly_apscheduler(cron: bool, days: int) -> float:
+    """On the least that makes time virtual for it: a selector that jumps, and a `datetime.now` that follows."""
+    elapsed, first = 0.0, datetime(2030, 1, 1, tzinfo=UTC)
+
+    class Jumping(selectors.SelectSelector):
+        def select(self, timeout: float | None = None) -> list:
+            nonlocal elapsed
+            elapsed += timeout or 0
+            return []
+
+    class Loop(asyncio.SelectorEventLoop):
+        def time(self) -> float:
+            return elapsed
+
+    class Following(datetime):
+        @classmethod
+        def now(cls, tz: object = None) -> datetime:
+            return first + timedelta(seconds=elapsed)
+
+    async def main() -> float:
+        scheduler = peers.apscheduler(":memory:")
+        for module in ("apscheduler.schedulers.base", "apscheduler.executors.base"):
+            sys.modules[module].datetime = Following
+        for number in range(JOBS):
+            start = first + timedelta(seconds=36 * number + 1)
+            when = {"second": start.second, "minute": start.minute} if cron else {"hours": 1, "start_date": start}
+            scheduler.add_job(no_op, "cron" if cron else "interval", **when)
+        scheduler.resume()
+        began = time.perf_counter()
+        await asyncio.sleep(86_400 * days)
+        assert common.ran == JOBS * 24 * days
+        return (time.perf_counter() - began) / common.ran
+
+    return Loop(Jumping()).run_until_complete(main())
+
+
 WORKLOADS = {
+    **{
+        f"simulated-{kind}": Workload(
+            f"{JOBS} staggered hourly jobs by {kind}, for {{size}} simulated days",
+            "µs a run",
+            30,
+            1,
+            {
+                "asched": partial(hourly_asched, kind == "cron"),
+                "APScheduler": partial(hourly_apscheduler, kind == "cron"),
+            },
+        )
+        for kind in ("interval", "cron")
+    },
     "idle": Workload(
         "One job in a simulation",
-        "run",
+        "µs a run",
         size=100,
         tiny=1,
         contenders={
@@ -88,7 +147,7 @@ WORKLOADS = {
     ),
     "simulated-growth": Workload(
         "Daily jobs in a simulation",
-        "run",
+        "µs a run",
         size=100,
         tiny=2,
         contenders={
@@ -99,7 +158,7 @@ WORKLOADS = {
     ),
     "simulated": Workload(
         f"{JOBS} daily jobs for {{size}} simulated days",
-        "run",
+        "µs a run",
         size=365,
         tiny=3,
         contenders={

@@ -5,4 +5,5 @@ import unicodedata
 
 def key_of(name: str) -> str:
     """What two spellings of one name have in common."""
-    return unicodedata.normalize("NFC", name.casefold())
+    key = name.lower() if name.isascii() else unicodedata.normalize("NFC", name.casefold())
+    return name if key == name else key  # One string in memory, not two.

@@ -19,6 +19,7 @@ from asched.engine.node import Node
 from asched.engine.registry import Registry, check_definitions
 from asched.engine.session import Session, not_running
 from asched.engine.settings import Lifespan, Settings
+from asched.engine.submits import NAME_PREFIX
 from asched.engine.verbs import IfExists
 from asched.engine.views import JobInfo, LogEntry, NodeInfo, RunDetails, RunningJob
 from asched.engine.world import World
@@ -277,7 +278,7 @@ class Scheduler:
             changes,
         )
 
-    async def generate_job_name(self, prefix: str = verbs.NAME_PREFIX, *, connection: object = None) -> str:
+    async def generate_job_name(self, prefix: str = NAME_PREFIX, *, connection: object = None) -> str:
         """`prefix` and a number that this store has not given out before."""
         checked = "" if prefix == "" else checks.name("prefix", prefix, checks.MAX_NAME - _DIGITS_IN_A_NAME)
         return await self._call(verbs.generate_job_name, checked, connection, joins=connection is None)

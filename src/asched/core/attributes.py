@@ -4,6 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import MISSING, dataclass, fields
 from datetime import timedelta
 from difflib import get_close_matches
+from functools import cache
+from itertools import compress
+from operator import attrgetter, is_not
 from typing import Any, Protocol
 
 from asched.core import checks
@@ -52,6 +55,19 @@ def defaults_of(kind: type) -> dict[str, Any]:
     return _DEFAULTS[kind]
 
 
+@cache
+def _readers(kind: type) -> tuple[Any, tuple[str, ...], tuple[Any, ...]]:
+    defaults = defaults_of(kind)
+    return attrgetter(*defaults), tuple(defaults), tuple(defaults.values())
+
+
+def given(definition: object) -> list[str]:
+    """The attributes that are not at their defaults. Most are, so this passes over them without a loop in Python."""
+    kind: type = type(definition)
+    read, names, defaults = _readers(kind)
+    return list(compress(names, map(is_not, read(definition), defaults)))
+
+
 class Checked:
     """A frozen dataclass that puts each attribute into its normal form. `None` means the default."""
 
@@ -61,10 +77,11 @@ class Checked:
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", checks.name("name", self.name))
         try:
-            for attribute, default in defaults_of(type(self)).items():
-                if (value := getattr(self, attribute)) is not default:
-                    unset = value is None and default is not MISSING
-                    object.__setattr__(self, attribute, default if unset else CHECKS[attribute](attribute, value))
+            for attribute in given(self):
+                value = getattr(self, attribute)
+                if value is not None or (value := defaults_of(type(self))[attribute]) is MISSING:
+                    value = CHECKS[attribute](attribute, getattr(self, attribute))
+                object.__setattr__(self, attribute, value)
             self._check()
         except InvalidValueError as error:
             raise error.about(f"{type(self).__name__} {self.name!r}") from None

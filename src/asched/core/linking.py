@@ -7,6 +7,7 @@ When one of them changes, the jobs that use it are linked again.
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from itertools import zip_longest
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
@@ -41,6 +42,7 @@ CheckCall = Callable[[str, str, bool], None]
 """Refuses arguments that a task cannot take, with or without an event. It passes what it does not know."""
 
 _REFERENCES = ("schedule_name", "program_name", "job_class", "blackout")
+_names_in_a_job = attrgetter("repeat_interval", *_REFERENCES)
 
 
 class _Call(NamedTuple):
@@ -52,6 +54,8 @@ class _Call(NamedTuple):
 
 def named_in(spec: AnySpec) -> list[list[str]]:
     """For each definition that `spec` names, the keys under which it may be."""
+    if isinstance(spec, Spec) and not any(_names_in_a_job(spec)):
+        return []
     wanted = [keys_for(reference.name) for reference in mentions(getattr(spec, "repeat_interval", None))]
     return wanted + [[key_of(name)] for attribute in _REFERENCES if (name := getattr(spec, attribute, None))]
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from datetime import datetime, timedelta
-from typing import Any
+from functools import cache
+from typing import Any, cast
 from zoneinfo import ZoneInfo
 
 from asched.core import payloads
-from asched.core.attributes import ACTIONS, DATES, DURATIONS, Retry, defaults_of
+from asched.core.attributes import ACTIONS, DATES, DURATIONS, Retry, defaults_of, given
 from asched.core.chains.definition import Chain, Rule, Step
 from asched.core.definitions import Definition, Job, JobClass, Program, Schedule, Window
 from asched.core.rows import (
@@ -39,13 +40,19 @@ def kind_name(spec: AnySpec) -> str:
     return KINDS[type(spec)].__name__
 
 
+@cache
+def _kind_of(subclass: type) -> type:
+    return next(kind for kind in SPECS if issubclass(subclass, kind))
+
+
 def to_spec(definition: Definition | Step, default_zone: str, name_of: Callable[[Any], str]) -> Any:
     """`name_of` gives the name of an action, which may be code."""
-    kind = next(kind for kind in SPECS if isinstance(definition, kind))
+    kind = _kind_of(cast("type", type(definition)))
     stored: dict[str, Any] = {"name": definition.name} if kind is Step else {}
-    for name, default in defaults_of(kind).items():
-        if (value := getattr(definition, name)) is default or name == "enabled":
+    for name in given(definition):
+        if name == "enabled":
             continue
+        value = getattr(definition, name)
         if name in ACTIONS:
             value = name_of(value)
         elif name == "arguments":
@@ -66,7 +73,7 @@ def to_spec(definition: Definition | Step, default_zone: str, name_of: Callable[
             longest = None if value.max_delay is None else to_micros(value.max_delay)
             value = Ladder(value.times, to_micros(value.delay), float(value.factor), longest)
         stored[name] = value
-    if "default_zone" in SPECS[kind].__struct_fields__:
+    if hasattr(SPECS[kind], "default_zone"):
         stored["default_zone"] = default_zone
     return SPECS[kind](**stored)
 

@@ -14,7 +14,7 @@ from asched.engine import chains
 from asched.engine.batch import Batch, find, find_job
 from asched.engine.library import library_for
 from asched.engine.session import Session
-from asched.engine.verbs import free_name
+from asched.engine.submits import free_names
 from asched.errors import AlreadyExistsError, InvalidValueError, NotFoundError, StateError, brief, suggest
 from asched.names import key_of
 from asched.stores.protocol import Transaction
@@ -53,7 +53,7 @@ async def run_chain(session: Session, chain: str, start_steps: Sequence[str] | N
         plan = Plan(library.chains(row.name, to_run=True)[row.key])
         for step in start_steps or ():
             plan.find(step)
-        number, name = await free_name(batch.tx, f"RUN_CHAIN${row.name[:8].strip()}_")
+        [(number, name)] = await free_names(batch.tx, f"RUN_CHAIN${row.name[:8].strip()}_", 1)
         name, keys = job_name or name, [key_of(job_name or name)]
         if await batch.tx.jobs(keys) or await batch.tx.definitions(keys):
             raise AlreadyExistsError(f"The name {name!r} is taken. Pass another job_name, or none.")

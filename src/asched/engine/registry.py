@@ -1,7 +1,6 @@
 """The tasks and declared jobs of one scheduler: the part of a schedule that is code."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -84,8 +83,11 @@ class Registry:
         try:
             spec = to_spec(definition, default_zone or self._timezone, self._action_name)
             if check_arguments and isinstance(definition, Job):
-                with nullcontext() if definition.enabled else suppress(IncompleteError):
+                try:
                     self._check(spec.job_action, definition.arguments, spec.arguments, definition.event is not None)
+                except IncompleteError:
+                    if definition.enabled:
+                        raise
             elif check_arguments and isinstance(definition, Chain) and definition.enabled:
                 for step, stored in zip(definition.steps, spec.steps, strict=True):
                     self._check(stored.action, step.arguments, stored.arguments, False, f"step {step.name!r}")

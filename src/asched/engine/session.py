@@ -16,6 +16,7 @@ from asched.engine.dispatcher import Dispatcher
 from asched.engine.leases import LeaseThread, keep_on_loop
 from asched.engine.logs import logger
 from asched.engine.node import Node
+from asched.engine.submits import Submits
 from asched.engine.waiters import Condition
 from asched.errors import InvalidValueError, StateError, StoreError, brief
 from asched.stores.protocol import Operation, T
@@ -37,6 +38,7 @@ class Session:
         self._open = self._stopping = self._host_cancelled = False
         self._error: BaseException | None = None
         self.killed = False
+        self.submits = Submits(node, self.change)
         self.calls = 0
         self._no_calls = asyncio.Event()
 
@@ -146,6 +148,8 @@ class Session:
         self.node.waiters.wake_all()
         if self.calls:
             await self._no_calls.wait()
+        if self.submits.writers:  # Their callers have been cancelled.
+            await asyncio.wait(self.submits.writers)
 
     def refresh(self) -> None:
         """The scheduler has a new task or declaration. Any thread may say so."""

@@ -86,7 +86,9 @@ class Task:
     def check(self, given: Any, stored: str, *, with_event: bool) -> None:
         """Refuses arguments that do not fit the function, or would reach it as something else."""
         args, kwargs = self.call_for(stored, with_event or None)
-        if getattr(self.body.function, "takes_text", False):  # A date or a path is meant to arrive as its text.
+        if not given or getattr(
+            self.body.function, "takes_text", False
+        ):  # A date or a path is meant to arrive as its text.
             return
         places = given.items() if isinstance(given, dict) else enumerate(given)
         for place, value in places:

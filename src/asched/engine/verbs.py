@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal, get_args
 
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from asched.core.definitions import Definition, Job, check_attribute_names
 from asched.core.inputs import Disable, Drop, Enable, Input, Replace, Reschedule, Update
 from asched.core.rows import ClassSpec, Declaration, DefinitionRow, EventRow, JobRow, ScheduleSpec, Spec
 from asched.core.specs import KINDS, definition_of, kind_name
-from asched.engine import catalog, events
+from asched.engine import catalog, events, submits
 from asched.engine.batch import Batch, find, find_job
 from asched.engine.cycle import PURGE_BATCH, purge_history
 from asched.engine.library import library_for
@@ -23,7 +24,6 @@ from asched.names import key_of
 from asched.stores.protocol import Transaction
 
 IfExists = Literal["error", "keep", "replace"]
-NAME_PREFIX = "JOB$_"
 _CALL = {"job_action", "arguments", "event", "steps"}
 
 
@@ -86,29 +86,20 @@ async def submit(
         job = dataclasses.replace(job, start_date=to_datetime(min(node.now() + delay, LAST_INSTANT)))
     new = node.registry.stored(job)
 
-    async def operation(batch: Batch) -> str:
-        if named:
-            await _store(node, batch, {key_of(job.name): new}, policy)
-            return job.name
-        assert isinstance(new.spec, Spec)
-        spec = (await library_for(batch, [new.spec])).link(job.name, new.spec, job.enabled)
-        number, name = await free_name(batch.tx, NAME_PREFIX)
-        batch.create(number, name, spec, job.enabled, node.salt)
-        return name
-
-    return await session.change(operation, connection)
-
-
-async def free_name(tx: Transaction, prefix: str) -> tuple[int, str]:
-    while True:
-        [number] = await tx.serials(1)
-        keys = [key_of(name := f"{prefix}{number}")]
-        if not await tx.jobs(keys) and not await tx.definitions(keys):
-            return number, name
+    if named:
+        await session.change(lambda batch: _store(node, batch, {key_of(job.name): new}, policy), connection)
+        return job.name
+    if connection is None:
+        outcome = await session.submits.add(new)
+    else:
+        [outcome] = await session.change(partial(submits.make, [new], node.salt), connection)
+    if isinstance(outcome, BaseException):
+        raise outcome
+    return outcome
 
 
 async def generate_job_name(session: Session, prefix: str, connection: object) -> str:
-    return (await session.change(lambda batch: free_name(batch.tx, prefix), connection))[1]
+    return (await session.change(lambda batch: submits.free_names(batch.tx, prefix, 1), connection))[0][1]
 
 
 async def modify(

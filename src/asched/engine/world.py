@@ -80,6 +80,10 @@ class World:
     def clock_for(self, owner: object) -> Clock:
         return self.clock
 
+    def caller(self) -> object:
+        """Calls from one caller may share a transaction, and its fate."""
+        return None
+
     def began(self, node: "Node") -> None:
         """Called first thing in the task that all of a node's work descends from."""
 

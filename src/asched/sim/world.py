@@ -100,6 +100,9 @@ class SimulatedWorld(World):
         for network in self._networks.values() if self.real_stores else ():
             self.tell(list(network.values()))
 
+    def caller(self) -> object:
+        return OWNER.get(None)
+
     def began(self, node: Node) -> None:
         machine = self.machine(node.owner)
         machine.node, machine.in_block = node, True

@@ -1,88 +1,126 @@
-"""The memory store's waiting jobs: on the wheel until they are due, then in the order of claiming."""
+"""The memory store's waiting jobs: a line for each lane and priority, with the first of each on the wheel.
+
+However many jobs fall due at once, a claim touches only those that it takes.
+"""
 
 from collections.abc import Callable, Mapping
-from heapq import heappop, heappush
+from heapq import heapify, heappop, heappush
 
 from asched.core.rows import JobRow
 from asched.wheel import Wheel
 
-_Place = tuple[int, int, int]  # Priority, due time, id.
-_BACKLOG = 500  # A lane with more due jobs than this is parked unasked.
+_ID_BITS = 48
+_ID = (1 << _ID_BITS) - 1
+_SLACK = 32
+
+
+class _Line:
+    """A place is a due time and an id in one number. It is stale once that job is no longer so."""
+
+    __slots__ = ("count", "head", "lane", "lent", "places", "priority")
+
+    def __init__(self, lane: str, priority: int) -> None:
+        self.lane, self.priority, self.count = lane, priority, 0
+        self.places: list[int] = []  # A heap.
+        self.lent: list[int] = []  # Taken off it for a claim. Most never come back.
+        self.head: _Head | None = None  # While its first job is due.
+
+
+_Head = tuple[int, int, int, _Line]  # Priority, place, and a number that breaks ties.
 
 
 class Queue:
     def __init__(self, jobs: Mapping[int, JobRow]) -> None:
         self._jobs = jobs
-        self._wheel: Wheel[int] = Wheel()
-        self._now: int | None = None
-        self._places: dict[int, _Place] = {}  # Of the due jobs. Any other place in a heap is stale.
-        self._ready: list[_Place] = []
-        # Due jobs that some node has declined, by lane, so that it need not pass them again.
-        self._parked: dict[str, list[_Place]] = {}
-        self._arrivals: dict[str, int] = {}
+        self._lines: dict[tuple[str, int], _Line] = {}
+        self._changed: dict[_Line, None] = {}
+        self._wheel: Wheel[_Line] = Wheel()
+        self._ready: list[_Head] = []  # A heap. One that is not its line's `head` is stale.
+        self._now = self._heads = 0
 
     def add(self, job: JobRow) -> None:
         assert job.due is not None
-        if self._now is not None and job.due <= self._now:
-            self._make_ready(job)
-        else:
-            self._wheel.set(job.id, job.due)
+        if (line := self._lines.get(key := (job.lane, job.priority))) is None:
+            line = self._lines[key] = _Line(*key)
+        heappush(line.places, job.due << _ID_BITS | job.id)
+        line.count += 1
+        self._changed[line] = None
 
     def remove(self, job: JobRow) -> None:
-        if self._places.pop(job.id, None) is None:
-            self._wheel.cancel(job.id)
-        elif not self._places:
-            self._ready.clear()
-            self._parked.clear()
-            self._arrivals.clear()
+        line = self._lines[job.lane, job.priority]
+        line.count -= 1
+        self._changed[line] = None
 
-    def _make_ready(self, job: JobRow) -> None:
-        assert job.due is not None
-        place = self._places[job.id] = (job.priority, job.due, job.id)
-        self._arrivals[job.lane] = count = self._arrivals.get(job.lane, 0) + 1
-        heappush(self._ready if count <= _BACKLOG else self._parked.setdefault(job.lane, []), place)
+    def _waiting(self, line: _Line, place: int) -> JobRow | None:
+        job = self._jobs.get(place & _ID)
+        same = job and job.due == place >> _ID_BITS and job.lane == line.lane and job.priority == line.priority
+        return job if same else None
+
+    def _line_up(self, line: _Line, now: int) -> None:
+        """Puts a line where its first job belongs: among the ready, on the wheel, or nowhere."""
+        line.head, places = None, line.places
+        if not line.count:
+            del self._lines[line.lane, line.priority]
+            return self._wheel.cancel(line)
+        while line.lent:
+            if self._waiting(line, place := line.lent.pop()):
+                heappush(places, place)
+        if len(places) > 2 * line.count + _SLACK:
+            places[:] = {place for place in places if self._waiting(line, place)}
+            heapify(places)
+        while not self._waiting(line, places[0]):
+            heappop(places)
+        if places[0] >> _ID_BITS > now:
+            return self._wheel.set(line, places[0] >> _ID_BITS)
+        self._wheel.cancel(line)
+        self._heads += 1
+        line.head = (line.priority, places[0], self._heads, line)
+        return heappush(self._ready, line.head)
 
     def _move_to(self, now: int) -> None:
-        if self._now is not None and now < self._now:  # The clock was set back, or this one is behind.
-            for _, due, number in [place for place in self._places.values() if place[1] > now]:
-                del self._places[number]
-                self._wheel.set(number, due)
-        elif now != self._now:
-            for number in self._wheel.expire(now):
-                self._make_ready(self._jobs[number])
+        changed = self._changed
+        if now < self._now:  # The clock was set back, or this one is behind.
+            changed.update((head[3], None) for head in self._ready if head[3].head is head)
+        elif now > self._now:
+            for line in self._wheel.expire(now):
+                changed[line] = None
         self._now = now
-
-    def _pop(self, heap: list[_Place]) -> _Place | None:
-        while heap:
-            place = heappop(heap)
-            if self._places.get(place[2]) is place:
-                return place
-        return None
+        if changed:
+            for line in changed:
+                self._line_up(line, now)
+            changed.clear()
+            if len(self._ready) > 2 * len(self._lines) + _SLACK:
+                self._ready = sorted(head for head in self._ready if head[3].head is head)
 
     def due(self, now: int, room: Callable[[str], int], limit: int, lowest: int) -> list[JobRow]:
         self._move_to(now)
-        if not self._places:
-            return []
-        for lane in list(self._parked):
-            for _ in range(min(limit, room(lane))):
-                if (place := self._pop(self._parked[lane])) is None:
-                    del self._parked[lane]
-                    break
-                heappush(self._ready, place)
-        found, taken = list[_Place](), dict[str, int]()
-        while len(found) < limit and (place := self._pop(self._ready)) is not None:
-            if place[0] > lowest:
-                heappush(self._ready, place)
-                break
-            lane = self._jobs[place[2]].lane
-            taken[lane] = count = taken.get(lane, 0) + 1
-            if count <= room(lane):
-                found.append(place)
-            else:
-                heappush(self._parked.setdefault(lane, []), place)
-        for place in found:
-            heappush(self._ready, place)
-        return [self._jobs[place[2]] for place in found]
+        ready, found, passed, left = self._ready, list[JobRow](), list[_Head](), dict[str, int]()
+        while ready and len(found) < limit and ready[0][0] <= lowest:
+            head = heappop(ready)
+            if (line := head[3]).head is not head:
+                continue
+            if line.lane not in left:
+                left[line.lane] = room(line.lane)
+            if left[line.lane] <= 0:
+                passed.append(head)
+                continue
+            self._changed[line], line.head, places, lent = None, None, line.places, line.lent
+            # As many as come before the head of any other line.
+            end = (now + 1) << _ID_BITS
+            end = min(end, ready[0][1] + 1) if ready and ready[0][0] == line.priority else end
+            before, most = len(found), min(limit, len(found) + left[line.lane])
+            while places and places[0] < end and len(found) < most:
+                if (job := self._waiting(line, place := heappop(places))) and not (lent and lent[-1] == place):
+                    lent.append(place)
+                    found.append(job)
+            left[line.lane] -= len(found) - before
+            if places and places[0] >> _ID_BITS <= now:
+                self._heads += 1
+                line.head = (line.priority, places[0], self._heads, line)
+                heappush(ready, line.head)
+        for head in passed:
+            heappush(ready, head)
+        return found
 
     def next_due(self, now: int) -> int | None:
         self._move_to(now)
