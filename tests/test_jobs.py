@@ -371,3 +371,16 @@ async def test_system_exit_in_a_child_task_fails_only_its_run(sim, s):
         await asyncio.gather(child())
 
     assert (await s.wait_job(await s.submit(parent))).status == "FAILED"
+
+
+async def test_submits_that_share_a_transaction_fail_and_are_cancelled_one_by_one(sim, s):
+    Work(s)
+    await s.jobs()
+    calls = [s.submit("work", delay=DAY, job_class="absent" if n == 300 else None) for n in range(600)]
+    tasks = [asyncio.create_task(call) for call in calls]
+    for _ in range(2):
+        await asyncio.sleep(0)
+    tasks[0].cancel()
+    first, *results = await asyncio.gather(*tasks, return_exceptions=True)
+    assert (type(first), type(results.pop(299))) == (asyncio.CancelledError, NotFoundError)
+    assert [job.name for job in await s.jobs()][-598:] == results

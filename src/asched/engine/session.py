@@ -188,7 +188,8 @@ class Session:
         except (asyncio.CancelledError, StoreError):
             self.dispatcher.look_around()  # It may be committed all the same.
             raise
-        self.dispatcher.wake()
+        if self.node.settings.execute:
+            self.dispatcher.wake()
         return result
 
     async def wait(self, key: str, condition: Condition, look: Operation[T | None]) -> T:
