@@ -1,10 +1,15 @@
 """One PostgreSQL server for a whole run of the benchmarks, with its default durability."""
 
 import os
+import sys
 from contextlib import ExitStack
 from functools import cache
+from pathlib import Path
 
-from tests import postgres
+sys.path.append(str(Path(__file__).parent.parent / "tests"))
+import postgres
+
+query = postgres.query
 
 SERVERS = ExitStack()
 
@@ -21,5 +26,5 @@ def url_of(name: str) -> str:
 
 def new_database(name: str = "scratch") -> str:
     for statement in (f"DROP DATABASE IF EXISTS {name} WITH (FORCE)", f"CREATE DATABASE {name}"):
-        postgres.query(url_of("postgres"), statement)
+        query(url_of("postgres"), statement)
     return url_of(name)

@@ -8,9 +8,8 @@ from functools import cache, partial
 from statistics import median
 
 from asched import Job, Scheduler
-from benchmarks.database import new_database, start_server, url_of
+from benchmarks.database import new_database, query, start_server, url_of
 from benchmarks.harness import Workload
-from tests.postgres import query
 
 
 def node(url: str, **options: object) -> Scheduler:

@@ -13,6 +13,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import asyncpg
+import installed
 import postgres
 import psycopg
 import pytest
@@ -159,9 +160,9 @@ def bouncer(server, url):
             f"listen_port = {port}\nunix_socket_dir =\nauth_type = md5\nauth_file = users\n"
             "pool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n"
         )
-        command = [postgres.program("pgbouncer", "pgbouncer"), "ini"]
+        command = [installed.program("pgbouncer", "pgbouncer"), "ini"]
         with subprocess.Popen(
-            command, cwd=folder, stderr=subprocess.PIPE, env=postgres.environment(), **postgres.AS_USER
+            command, cwd=folder, stderr=subprocess.PIPE, env=installed.environment(), **postgres.AS_USER
         ) as process:
             try:
                 assert any(b"process up" in line for line in process.stderr)

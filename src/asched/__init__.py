@@ -1,63 +1,21 @@
-"""A durable job scheduler for asyncio that you can fast-forward."""
+"""A durable job scheduler for asyncio that you can fast-forward.
 
-from asched.core.attributes import Retry
-from asched.core.chains.definition import Chain, Rule, Step
-from asched.core.definitions import Job, JobClass, Program, Schedule, Window
-from asched.core.payloads import UNDEFINED
-from asched.core.rows import JobState
-from asched.engine.chain_verbs import RunningStep
-from asched.engine.clock import Clock
-from asched.engine.command import Command
-from asched.engine.context import CurrentRun, Event, current_run
-from asched.engine.sql import Sql
-from asched.engine.views import JobInfo, LogEntry, NodeInfo, RunDetails, RunningJob
-from asched.errors import (
-    AlreadyExistsError,
-    FailureLimitError,
-    InvalidValueError,
-    JobError,
-    NotFoundError,
-    SchedulerError,
-    StateError,
-    StoreError,
-)
-from asched.previews import describe, evaluate, next_runs
-from asched.scheduler import Scheduler
+The names are in `_public`, and load on first use, so that `asched --help` need not wait for the engine.
+"""
 
-__all__ = [
-    "UNDEFINED",
-    "AlreadyExistsError",
-    "Chain",
-    "Clock",
-    "Command",
-    "CurrentRun",
-    "Event",
-    "FailureLimitError",
-    "InvalidValueError",
-    "Job",
-    "JobClass",
-    "JobError",
-    "JobInfo",
-    "JobState",
-    "LogEntry",
-    "NodeInfo",
-    "NotFoundError",
-    "Program",
-    "Retry",
-    "Rule",
-    "RunDetails",
-    "RunningJob",
-    "RunningStep",
-    "Schedule",
-    "Scheduler",
-    "SchedulerError",
-    "Sql",
-    "StateError",
-    "Step",
-    "StoreError",
-    "Window",
-    "current_run",
-    "describe",
-    "evaluate",
-    "next_runs",
-]
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from asched._public import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        public = import_module("asched._public")
+        if name != "__all__" and name not in public.__all__:
+            raise AttributeError(f"module 'asched' has no attribute {name!r}")
+        globals()[name] = getattr(public, name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return [*__getattr__("__all__"), *globals()]

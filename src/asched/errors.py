@@ -1,6 +1,7 @@
 """The errors that asched raises, and the one that a task raises to give a code."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Self
 
@@ -49,6 +50,10 @@ class IncompleteError(InvalidValueError):
     """A job lacks an argument or its action. A disabled one may, until it is enabled."""
 
 
+class MissingExtraError(SchedulerError, ImportError):
+    """An optional part is used, and what it needs is not installed."""
+
+
 class JobError(Exception):
     """Raise it in a task to fail the run with `code` as its `error_code`."""
 
@@ -57,6 +62,15 @@ class JobError(Exception):
             raise InvalidValueError(f"code={brief(code)} is no 32-bit whole number. Pass one such as 20001.")
         super().__init__(message)
         self.code = int(code)
+
+
+@contextmanager
+def needing(extra: str) -> Iterator[None]:
+    """Surrounds the imports of an optional part."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(f"This needs {error.name}. Install asched with its {extra} extra: [{extra}].") from None
 
 
 def brief(value: object) -> str:

@@ -12,10 +12,13 @@ from asched.core import checks, inputs, payloads
 from asched.core.attributes import Action, Arguments, reference, references
 from asched.core.chains.definition import Chain, Rule, Step
 from asched.core.definitions import Definition, Job, JobClass, Program, Schedule, Window, check_attribute_names
-from asched.engine import chain_verbs, verbs, views, waiting
+from asched.core.rows import JobState
+from asched.engine import chain_verbs, outlook, verbs, views, waiting
 from asched.engine.chain_verbs import RunningStep
 from asched.engine.clock import Clock
 from asched.engine.node import Node
+from asched.engine.observers import Observer
+from asched.engine.outlook import UpcomingRun
 from asched.engine.registry import Registry, check_definitions
 from asched.engine.session import Session, not_running
 from asched.engine.settings import Lifespan, Settings
@@ -23,7 +26,7 @@ from asched.engine.submits import NAME_PREFIX
 from asched.engine.verbs import IfExists
 from asched.engine.views import JobInfo, LogEntry, NodeInfo, RunDetails, RunningJob
 from asched.engine.world import World
-from asched.errors import InvalidValueError, JobError, StateError
+from asched.errors import InvalidValueError, JobError, StateError, brief
 from asched.instants import to_instant, to_micros
 from asched.names import key_of
 from asched.schedules.zones import zone_name
@@ -50,6 +53,7 @@ class Scheduler:
         clock: Clock | None = None,
         max_concurrency: int = 100,
         execute: bool = True,
+        create_store: bool = True,
         node: str | None = None,
         labels: Sequence[str] = (),
         drain: timedelta = timedelta(seconds=25),
@@ -64,6 +68,7 @@ class Scheduler:
             clock=clock,
             max_concurrency=max_concurrency,
             execute=execute,
+            create_store=create_store,
             node=node,
             labels=frozenset(map(key_of, references("labels", labels))),
             drain=drain,
@@ -79,6 +84,20 @@ class Scheduler:
     def timezone(self) -> ZoneInfo:
         """The zone of jobs that name none."""
         return ZoneInfo(self._settings.timezone)
+
+    @property
+    def store_error(self) -> str | None:
+        """Why the engine is waiting for its store, while it is."""
+        dispatcher = getattr(self._session, "dispatcher", None)
+        return dispatcher.store_error if dispatcher else None
+
+    def observe(self, observer: Observer) -> None:
+        """Adds hooks for metrics or traces. A simulation calls none."""
+        if not isinstance(observer, Observer):
+            raise InvalidValueError(f"{brief(observer)} is no Observer. Pass an instance of a subclass of it.")
+        if self._session is not None:
+            raise StateError("The scheduler is running already. Add observers before you enter it.")
+        self._registry.observers.append(observer)
 
     def now(self) -> datetime:
         """The time by this scheduler's clock."""
@@ -292,10 +311,32 @@ class Scheduler:
         return await self._call(views.get_job, _name(name))
 
     async def jobs(
-        self, state: str | None = None, *, limit: int | None = None, before: int | None = None
+        self, state: str | None = None, *, search: str = "", limit: int | None = None, before: int | None = None
     ) -> list[JobInfo]:
-        """Oldest first. `limit` keeps the newest; `before` takes a `job_id`, to page back."""
-        return await self._call(views.jobs, state, limit, before)
+        """Oldest first. `search` is part of a name; `limit` keeps the newest; `before` takes a `job_id`."""
+        return await self._call(views.jobs, state, key_of(checks.text("search", search).strip()), limit, before)
+
+    async def job_counts(self) -> dict[JobState, int]:
+        """How many jobs are in each state. Those that show as REMOTE count as SCHEDULED."""
+        return await self._call(outlook.job_counts)
+
+    async def troubled_jobs(self, overdue: timedelta = timedelta(minutes=5), *, limit: int = 100) -> list[JobInfo]:
+        """Those that are broken, then the stalled, then those that have been due for longer than `overdue`."""
+        grace = to_micros(checks.duration("overdue", overdue))
+        return await self._call(outlook.troubled_jobs, grace, checks.whole("limit", limit))
+
+    async def upcoming_runs(
+        self,
+        job_name: str | None = None,
+        *,
+        within: timedelta = checks.MAX_DURATION,
+        limit: int = 10,
+        apart: timedelta = timedelta(0),
+    ) -> list[UpcomingRun]:
+        """Up to `limit` runs of each job, over `apart` from each other. With no name, of the first 300 jobs in line."""
+        span, gap = to_micros(checks.duration("within", within)), to_micros(checks.duration("apart", apart))
+        name = None if job_name is None else _name(job_name)
+        return await self._call(outlook.upcoming, name, span, checks.whole("limit", limit), gap)
 
     async def schedules(self, *, limit: int | None = None) -> list[Schedule]:
         return await self._call(views.definitions, Schedule, limit)

@@ -5,16 +5,18 @@ from typing import Annotated
 
 import typer
 
-from asched import SchedulerError
+from asched.cli import looking, mending
 from asched.cli.copy import copy
+from asched.cli.output import plain
 from asched.cli.preview import preview
 from asched.cli.run import run
 from asched.cli.simulate import simulate
+from asched.cli.web import web
+from asched.errors import SchedulerError
 
 app = typer.Typer(
     help="A durable job scheduler for asyncio that you can fast-forward.",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -22,6 +24,13 @@ app = typer.Typer(
 app.command()(run)
 app.command()(simulate)
 app.command("next")(preview)
+for command in (looking.jobs, looking.show, looking.runs, looking.log, looking.chains, looking.nodes, looking.check):
+    app.command()(command)
+for change in (mending.enable, mending.disable, mending.run_job, mending.stop, mending.drop, mending.step):
+    app.command()(change)
+app.command("set")(mending.set_attributes)
+app.command()(mending.purge)
+app.command()(web)
 app.command()(copy)
 
 
@@ -47,5 +56,6 @@ def main() -> None:
     try:
         app(prog_name="asched")
     except SchedulerError as error:
-        print(f"asched: {error}", file=sys.stderr)
+        message = str(error).replace("force=True", "--force").replace("wait=False", "--no-wait")
+        print(f"asched: {plain(message)}", file=sys.stderr)
         sys.exit(2)

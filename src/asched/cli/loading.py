@@ -9,8 +9,8 @@ from typing import Annotated
 
 import typer
 
-from asched import InvalidValueError, NotFoundError, Scheduler
-from asched.errors import suggest
+import asched
+from asched.errors import InvalidValueError, NotFoundError, suggest
 
 Target = Annotated[
     str,
@@ -20,7 +20,7 @@ Target = Annotated[
 ]
 
 
-def load_scheduler(target: str) -> Scheduler:
+def load_scheduler(target: str) -> "asched.Scheduler":
     typed, _, attribute = (part.strip() for part in target.partition(":"))
     module_name = typed.removesuffix(".py").removeprefix("./").replace("/", ".").replace("\\", ".")
     if not module_name or module_name.startswith(".") or not attribute:
@@ -39,13 +39,13 @@ def load_scheduler(target: str) -> Scheduler:
                 f"{suggest(module_name, here)} Run asched from the folder that holds it."
             ) from None
         raise InvalidValueError(f"Importing {module_name!r} failed{describe(error)}") from None
-    names = [name for name, value in vars(module).items() if isinstance(value, Scheduler)]
+    names = [name for name, value in vars(module).items() if isinstance(value, asched.Scheduler)]
     cure = f"Did you mean {module_name}:{names[0]}?" if names else "Define `scheduler = Scheduler(...)` in it."
     try:
         found: object = reduce(getattr, attribute.split("."), module)
     except AttributeError:
         raise NotFoundError(f"The module {module_name!r} has no {attribute!r}. {cure}") from None
-    if not isinstance(found, Scheduler):
+    if not isinstance(found, asched.Scheduler):
         raise InvalidValueError(f"{module_name}:{attribute} is a {type(found).__name__}, not a Scheduler. {cure}")
     return found
 

@@ -8,8 +8,7 @@ from zoneinfo import ZoneInfo
 
 import typer
 
-from asched import InvalidValueError, describe, next_runs
-from asched.engine.clock import SystemClock
+from asched.errors import InvalidValueError
 from asched.schedules.zones import zone_name
 from asched.typed import read_date
 
@@ -30,6 +29,9 @@ def preview(
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON list of ISO times.")] = False,
 ) -> None:
     """Say what a schedule means, and when it fires next."""
+    from asched import describe, next_runs
+    from asched.engine.clock import SystemClock
+
     zone, now = ZoneInfo(zone_name(timezone)), SystemClock().now().replace(microsecond=0)
     runs = next_runs(
         text,

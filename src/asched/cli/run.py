@@ -8,10 +8,9 @@ import sys
 import threading
 from contextlib import AsyncExitStack, suppress
 
-from asched import InvalidValueError, Scheduler, SchedulerError
+import asched
 from asched.cli.loading import Target, describe, load_scheduler
-from asched.engine.calling import run_to_the_end
-from asched.engine.context import interrupt_blocking_run
+from asched.errors import InvalidValueError, SchedulerError
 
 logger = logging.getLogger("asched")
 _LEFTOVER_SECONDS = 0.2
@@ -23,6 +22,8 @@ def run(target: Target) -> None:
 
     The first signal lets running jobs finish; a second cancels them at once.
     """
+    from asched.engine.calling import run_to_the_end
+
     scheduler = load_scheduler(target)
     if not logger.hasHandlers():  # Else the application has set up logging its own way.
         logging.basicConfig(format="%(asctime)s %(levelname)-7s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
@@ -49,6 +50,8 @@ def run(target: Target) -> None:
 
 def _cancel_on_signals(serving: asyncio.Task[None]) -> None:
     """Plain handlers, since the loop's own are not called while a task blocks it."""
+    from asched.engine.context import interrupt_blocking_run
+
     loop, received = serving.get_loop(), 0
 
     def cancel(again: bool) -> None:
@@ -70,7 +73,7 @@ def _cancel_on_signals(serving: asyncio.Task[None]) -> None:
         signal.signal(number, on_signal)
 
 
-async def _serve(scheduler: Scheduler, target: str) -> None:
+async def _serve(scheduler: "asched.Scheduler", target: str) -> None:
     async with AsyncExitStack() as stack:
         try:
             await stack.enter_async_context(scheduler)

@@ -308,6 +308,8 @@ class JobRow(Row, frozen=True):
     # SCHEDULED while the job is enabled, else why it is not. Runs do not show here.
     status: JobState = JobState.SCHEDULED
 
+    origin: str | None = None  # Such as the trace of the code that made it.
+
     next_at: int | None = None
     next_jitter: int = 0
     moved_from: int | None = None  # The occurrence that `next_at` stands for, after a reschedule.

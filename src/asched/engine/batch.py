@@ -14,9 +14,16 @@ _NAMES_SEARCHED = 1_000
 
 class Batch(Ledger):
     def create(
-        self, number: int, name: str, spec: Spec, enabled: bool, salt: int, declared: Declared | None = None
+        self,
+        number: int,
+        name: str,
+        spec: Spec,
+        enabled: bool,
+        salt: int,
+        declared: Declared | None = None,
+        origin: str | None = None,
     ) -> None:
-        job = JobRow(number, name, key_of(name), spec, self.now, salt, declared)
+        job = JobRow(number, name, key_of(name), spec, self.now, salt, declared, origin=origin)
         check_fires(job, spec, self.now)
         self.add(job, enabled)
 

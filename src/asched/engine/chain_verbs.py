@@ -44,7 +44,7 @@ async def find_chain(tx: Transaction, name: str) -> tuple[DefinitionRow, ChainSp
 
 
 async def run_chain(session: Session, chain: str, start_steps: Sequence[str] | None, job_name: str | None) -> str:
-    node = session.node
+    node, origin = session.node, session.node.origin()
 
     async def operation(batch: Batch) -> str:
         row, _ = await find_chain(batch.tx, chain)
@@ -58,7 +58,18 @@ async def run_chain(session: Session, chain: str, start_steps: Sequence[str] | N
         if await batch.tx.jobs(keys) or await batch.tx.definitions(keys):
             raise AlreadyExistsError(f"The name {name!r} is taken. Pass another job_name, or none.")
         steps = None if start_steps is None else tuple(start_steps)
-        batch.add(JobRow(number, name, keys[0], library.link(name, written), batch.now, node.salt, start_steps=steps))
+        batch.add(
+            JobRow(
+                number,
+                name,
+                keys[0],
+                library.link(name, written),
+                batch.now,
+                node.salt,
+                origin=origin,
+                start_steps=steps,
+            )
+        )
         return name
 
     return await session.change(operation)

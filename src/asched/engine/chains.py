@@ -249,4 +249,4 @@ def _step_row(job: JobRow, progress: Progress, plan: Plan, at: int, number: int,
         of = StepOf(job.key, at, step.name, job.key, job.id, job.declared is not None, progress.owner, progress.digest)
     else:
         of = replace(outer, parent=job.key, index=at, path=f"{outer.path}.{step.name}")
-    return JobRow(number, job.name, step_key(job.key, step.name), spec, now, step=of)
+    return JobRow(number, job.name, step_key(job.key, step.name), spec, now, origin=job.origin, step=of)

@@ -4,15 +4,15 @@ from asyncio import CancelledError, current_task
 from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from types import MappingProxyType
 from typing import Any
 
 from asched.core.inputs import Ending
-from asched.core.rows import Run
+from asched.core.rows import JobRow, Run
 from asched.engine.secrets import Secrets
 from asched.errors import StateError
-from asched.instants import to_datetime
+from asched.instants import to_datetime, to_timedelta
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,12 +39,26 @@ class CurrentRun:
     _output: str | None = None
     _secrets = NO_SECRETS
 
-    def __init__(self, job_name: str, run: Run, scheduler: Any, state: Any, store: str) -> None:
-        self.job_name = job_name
+    def __init__(self, job: JobRow, run: Run, started: int, scheduler: Any, state: Any, store: str) -> None:
+        self.job_name = job.name
         self.scheduler = scheduler
         self.state = state
         """What the scheduler's `lifespan` gave."""
-        self._run, self._store = run, store
+        self._job, self._run, self._started, self._store = job, run, started, store
+
+    @property
+    def task_name(self) -> str:
+        return self._job.spec.job_action
+
+    @property
+    def origin(self) -> str | None:
+        """What an `Observer` noted when the job was made."""
+        return self._job.origin
+
+    @property
+    def lateness(self) -> timedelta:
+        """From when this attempt was due to its start."""
+        return to_timedelta(max(0, self._started - self._run.due))
 
     @property
     def scheduled_at(self) -> datetime:

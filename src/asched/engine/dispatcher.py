@@ -41,6 +41,7 @@ class Dispatcher:
         self._purged_at: int | None = None
         self._pause = 0  # While the store is unreachable, how long to leave it alone.
         self._paused = False
+        self.store_error: str | None = None
 
     def wake(self) -> None:
         self._awake.set()
@@ -132,12 +133,12 @@ class Dispatcher:
             if not self._pause:
                 logger.error("The scheduler is waiting for its store. %s", error)
             self._pause = min(2 * self._pause or _FIRST_PAUSE, _LONGEST_PAUSE)
-            self._paused = True
+            self._paused, self.store_error = True, str(error)
             self._timers.after(self._pause, self._resume)
         else:
             if self._pause:
                 logger.warning("The store is back")
-                self._pause = 0
+                self._pause, self.store_error = 0, None
 
     def _resume(self) -> None:
         self._paused = False

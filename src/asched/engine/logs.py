@@ -24,18 +24,20 @@ def log_entry(entry: Entry) -> None:
         return
     name = entry.job_name if entry.step is None else f"{entry.job_name}.{entry.step}"
     info = f": {entry.info}" if entry.info else ""
+    details = entry.details
+    fields = {
+        "asched_job": entry.job_name,
+        "asched_step": entry.step,
+        "asched_operation": entry.operation,
+        "asched_status": entry.status,
+        "asched_run_key": details and details.run_key,
+        "asched_attempt": details and details.attempt,
+    }
     if entry.operation == "BROKEN":
-        logger.error("%s is BROKEN%s. It will not run until it is enabled.", name, info)
-    elif (details := entry.details) is None or entry.operation == "MISSED":
-        logger.log(level, "%s %s%s", name, entry.operation, info)
+        logger.error("%s is BROKEN%s. It will not run until it is enabled.", name, info, extra=fields)
+    elif details is None or entry.operation == "MISSED":
+        logger.log(level, "%s %s%s", name, entry.operation, info, extra=fields)
     else:
         attempt = f" (attempt {details.attempt})" if details.attempt > 1 else ""
-        logger.log(
-            level,
-            "%s %s in %.3f s%s%s",
-            entry.job_name,
-            entry.status,
-            details.duration / SECOND,
-            attempt,
-            info,
-        )
+        seconds = details.duration / SECOND
+        logger.log(level, "%s %s in %.3f s%s%s", name, entry.status, seconds, attempt, info, extra=fields)

@@ -1,21 +1,14 @@
 """Moves a stopped store, whole, to another medium."""
 
-import os
 from contextlib import AsyncExitStack
 
 from asched.engine.membership import live_nodes
-from asched.engine.world import World, postgres_store
+from asched.engine.world import World
 from asched.errors import InvalidValueError, StateError, StoreError
 from asched.instants import to_instant
-from asched.stores.address import MEMORY, Url, absolute, store_address
+from asched.stores.address import MEMORY, store_address
 from asched.stores.protocol import Transaction, opened
 from asched.stores.transfer import copy_store
-
-
-async def check_exists(address: str) -> None:
-    """Opening a store would make it."""
-    if not (await postgres_store(address).exists() if isinstance(address, Url) else os.path.isfile(absolute(address))):
-        raise StoreError(f"There is no store at {address}. Check the address, or run its scheduler once.")
 
 
 async def _marks(tx: Transaction) -> tuple[int, object]:
@@ -28,7 +21,7 @@ async def copy(source: str, target: str) -> tuple[int, int]:
     source, target, world = store_address(source), store_address(target), World.current
     if target == MEMORY:
         raise InvalidValueError("A copy in memory would be gone at once. Name a file or a postgresql:// URL.")
-    await check_exists(source)
+    await world.check_exists(source)
     async with AsyncExitStack() as stack:
         old = await stack.enter_async_context(opened(world.store(source, stack)))
         now, before = to_instant(world.clock.now()), await old.read(_marks)

@@ -10,6 +10,7 @@ from asched.core.rows import Lease, NodeRow
 from asched.engine import membership
 from asched.engine.batch import Batch
 from asched.engine.logs import log_entry
+from asched.engine.observers import guarded
 from asched.engine.registry import Registry
 from asched.engine.settings import Settings
 from asched.engine.waiters import Waiters
@@ -27,6 +28,7 @@ class Node:
         self.clock = self.settings.clock or self.world.clock_for(owner)
         self.store = self.world.store(self.settings.store, owner)
         self.waiters = Waiters()
+        self.observers = tuple(registry.observers) if self.world.observed else ()
         self.salt = self.world.random()
         self.row = NodeRow(0, "", self.settings.execute, frozenset(), {}, self.settings.labels)
         self._registered: int | None = None
@@ -49,6 +51,13 @@ class Node:
     def token(self) -> str:
         """Never given out twice, not even by a store that is made anew or restored from a backup."""
         return f"{self.salt:012x}-{self.row.id}-{next(self._tokens)}"
+
+    def origin(self) -> str | None:
+        """What the observers say of the calling code."""
+        for observer in self.observers:
+            if isinstance(origin := guarded(observer.origin), str):
+                return origin
+        return None
 
     def offer(self, now: int) -> Offer:
         return Offer(self.token(), self.row.id, self.row.name, now - self._history)

@@ -11,6 +11,7 @@ from asched.core.linking import Library
 from asched.core.planning import check_fires
 from asched.core.rows import Declaration, DefinitionRow, JobRow, Spec
 from asched.core.specs import to_spec
+from asched.engine.observers import Observer
 from asched.engine.tasks import Task, check_call
 from asched.errors import AlreadyExistsError, IncompleteError, InvalidValueError, NotFoundError, brief
 from asched.names import key_of
@@ -22,6 +23,7 @@ class Registry:
         self.tasks: dict[str, Task] = {}
         self.names: dict[str, str] = {}  # Aliases too.
         self._declared: dict[str, Definition] = {}
+        self.observers: list[Observer] = []
         self.version = 0
 
     def new_task(self, function: Callable[..., Any], name: str | None, aliases: Iterable[str]) -> Task:

@@ -13,6 +13,7 @@ from asched.engine.calling import call, describe_failure
 from asched.engine.context import CURRENT, CurrentRun, Event
 from asched.engine.logs import logger
 from asched.engine.node import Node
+from asched.engine.observers import guarded
 from asched.engine.results import ResultCache, Results
 from asched.engine.secrets import Secrets
 from asched.engine.timers import Timers
@@ -29,8 +30,8 @@ class Attempt:
         assert job.claim is not None
         self.job, self.token, self.began = job, job.claim.token, began
         self.suspect = job.claim.run.deaths >= MAX_DEATHS - 1
-        self.context = CurrentRun(job.name, job.claim.run, node.owner, state, node.settings.store)
         self.started = to_instant(node.clock.now())
+        self.context = CurrentRun(job, job.claim.run, self.started, node.owner, state, node.settings.store)
         self.in_thread = False
         self.timers: list[int] = []
 
@@ -94,6 +95,8 @@ class Runner:
     async def _run(self, attempt: Attempt) -> tuple[Any, BaseException | None]:
         spec, context = attempt.job.spec, attempt.context
         CURRENT.set(context)
+        for observer in self._node.observers:
+            guarded(observer.began, context)
         try:
             if spec.refusal is not None:
                 raise StateError(spec.refusal)
@@ -135,7 +138,10 @@ class Runner:
             self._timers.cancel(timer)
         if self.errors and attempt.context.run_key in self.errors:
             self.errors[attempt.context.run_key] = error
-        self._report(attempt.job.key, self._outcome(attempt, value, error))
+        self._report(attempt.job.key, outcome := self._outcome(attempt, value, error))
+        for observer in self._node.observers:
+            status = outcome.ending.name if outcome.ending in (Ending.SUCCEEDED, Ending.FAILED) else "STOPPED"
+            guarded(observer.ended, attempt.context, status, to_timedelta(outcome.duration or 0), outcome.summary)
 
     def _outcome(self, attempt: Attempt, value: object, error: BaseException | None) -> Finish:
         job, context = attempt.job, attempt.context

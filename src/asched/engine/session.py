@@ -16,6 +16,7 @@ from asched.engine.dispatcher import Dispatcher
 from asched.engine.leases import LeaseThread, keep_on_loop
 from asched.engine.logs import logger
 from asched.engine.node import Node
+from asched.engine.observers import guarded_watch
 from asched.engine.submits import Submits
 from asched.engine.waiters import Condition
 from asched.errors import InvalidValueError, StateError, StoreError, brief
@@ -111,6 +112,8 @@ class Session:
         node = self.node
         node.registry.declarations()  # A mistake in them is found before a file is made.
         dispatcher = self.dispatcher = Dispatcher(node, self._fail)
+        if not node.settings.create_store:
+            await node.world.check_exists(node.settings.store)
         await node.store.open()
         stack.push_async_callback(node.store.close)
         await node.join()
@@ -122,6 +125,8 @@ class Session:
             await stack.enter_async_context(LeaseThread(node, dispatcher.found_dead, self._fail))
         else:
             self._in_background(stack, keep_on_loop(node, dispatcher.lease_needed, dispatcher.found_dead))
+        for observer in node.observers:
+            self._in_background(stack, guarded_watch(observer))
         if node.settings.lifespan is not None:
             lifespan = node.settings.lifespan()
             if not hasattr(lifespan, "__aenter__"):

@@ -22,6 +22,7 @@ class Settings:
     clock: Clock | None
     max_concurrency: int
     execute: bool
+    create_store: bool
     node: str | None
     labels: frozenset[str]  # By key.
     drain: timedelta
@@ -33,6 +34,7 @@ class Settings:
     def __post_init__(self) -> None:
         checks.whole("max_concurrency", self.max_concurrency)
         checks.flag("execute", self.execute)
+        checks.flag("create_store", self.create_store)
         checks.duration("drain", self.drain)
         checks.period("log_history", self.log_history)
         if checks.duration("lease", self.lease) < MIN_LEASE:

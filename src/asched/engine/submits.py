@@ -16,7 +16,8 @@ NAME_PREFIX = "JOB$_"
 _GROUP = 250
 
 Outcomes = list[str | SchedulerError]
-_Waiting = list[tuple[Declaration, asyncio.Future[str | BaseException]]]
+Submitted = tuple[Declaration, str | None]  # With its origin.
+_Waiting = list[tuple[Submitted, asyncio.Future[str | BaseException]]]
 Change = Callable[[Callable[[Batch], Awaitable[Outcomes]]], Awaitable[Outcomes]]
 
 
@@ -29,13 +30,13 @@ async def free_names(tx: Transaction, prefix: str, count: int) -> list[tuple[int
     return free
 
 
-async def make(jobs: Sequence[Declaration], salt: int, batch: Batch) -> Outcomes:
+async def make(jobs: Sequence[Submitted], salt: int, batch: Batch) -> Outcomes:
     """The name of each, or why it is refused. A refusal comes before any change, so it spares the others."""
-    library, outcomes = await library_for(batch, [job.spec for job in jobs]), Outcomes()
-    for job, (number, name) in zip(jobs, await free_names(batch.tx, NAME_PREFIX, len(jobs)), strict=True):
+    library, outcomes = await library_for(batch, [job.spec for job, _ in jobs]), Outcomes()
+    for (job, origin), (number, name) in zip(jobs, await free_names(batch.tx, NAME_PREFIX, len(jobs)), strict=True):
         assert isinstance(job.spec, Spec)
         try:
-            batch.create(number, name, library.link(job.name, job.spec, job.enabled), job.enabled, salt)
+            batch.create(number, name, library.link(job.name, job.spec, job.enabled), job.enabled, salt, origin=origin)
             outcomes.append(name)
         except SchedulerError as refusal:
             outcomes.append(refusal)
@@ -48,7 +49,7 @@ class Submits:
         self._waiting: dict[object, _Waiting] = {}
         self.writers: set[asyncio.Task[None]] = set()
 
-    def add(self, job: Declaration) -> asyncio.Future[str | BaseException]:
+    def add(self, job: Submitted) -> asyncio.Future[str | BaseException]:
         if (caller := self._node.world.caller()) not in self._waiting:
             self._waiting[caller] = []
             self.writers.add(writer := asyncio.create_task(self._write(caller), name="asched submits"))

@@ -40,10 +40,10 @@ async def create(session: Session, definitions: Sequence[Definition], if_exists:
         if (key := key_of(each.name)) in planned:
             raise AlreadyExistsError(f"The name {each.name!r} is given twice in one call. Rename one of the two.")
         planned[key] = session.node.registry.stored(each)
-    await session.change(lambda batch: _store(session.node, batch, planned, policy), connection)
+    await session.change(partial(_store, session.node, planned, policy, session.node.origin()), connection)
 
 
-async def _store(node: Node, batch: Batch, planned: Mapping[str, Declaration], policy: str) -> None:
+async def _store(node: Node, planned: Mapping[str, Declaration], policy: str, origin: str | None, batch: Batch) -> None:
     old_jobs, old_definitions = await batch.tx.jobs(planned), await batch.tx.definitions(planned)
     taken: dict[str, JobRow | DefinitionRow] = {**old_jobs, **old_definitions}
     for key, row in taken.items():
@@ -74,7 +74,7 @@ async def _store(node: Node, batch: Batch, planned: Mapping[str, Declaration], p
             if key in old_jobs:
                 catalog.respecify(batch, old_jobs[key], spec, Replace(spec, new.enabled, declared.get(key)))
             else:
-                batch.create(numbers[key], new.name, spec, new.enabled, node.salt)
+                batch.create(numbers[key], new.name, spec, new.enabled, node.salt, origin=origin)
     await catalog.propagate(batch, [new.key for _, new in definitions])
 
 
@@ -84,15 +84,15 @@ async def submit(
     policy, node = _policy(if_exists), session.node
     if delay is not None:
         job = dataclasses.replace(job, start_date=to_datetime(min(node.now() + delay, LAST_INSTANT)))
-    new = node.registry.stored(job)
+    new, origin = node.registry.stored(job), node.origin()
 
     if named:
-        await session.change(lambda batch: _store(node, batch, {key_of(job.name): new}, policy), connection)
+        await session.change(partial(_store, node, {key_of(job.name): new}, policy, origin), connection)
         return job.name
     if connection is None:
-        outcome = await session.submits.add(new)
+        outcome = await session.submits.add((new, origin))
     else:
-        [outcome] = await session.change(partial(submits.make, [new], node.salt), connection)
+        [outcome] = await session.change(partial(submits.make, [(new, origin)], node.salt), connection)
     if isinstance(outcome, BaseException):
         raise outcome
     return outcome

@@ -221,7 +221,7 @@ async def _newest(
     return records[::-1]
 
 
-async def _job_infos(session: Session, jobs: list[JobRow]) -> list[JobInfo]:
+async def job_infos(session: Session, jobs: list[JobRow]) -> list[JobInfo]:
     now, system_now = session.node.now(), session.node.system_now()
 
     async def reasons(tx: Transaction) -> dict[int, str | None]:
@@ -256,7 +256,7 @@ async def chain(session: Session, name: str) -> Any:
 
 
 async def get_job(session: Session, name: str) -> JobInfo:
-    [info] = await _job_infos(session, [await session.node.read(lambda tx: find_job(tx, name))])
+    [info] = await job_infos(session, [await session.node.read(lambda tx: find_job(tx, name))])
     return info
 
 
@@ -268,11 +268,15 @@ def _state_named(state: object) -> JobState:
     return JobState[typed]
 
 
-async def _list_jobs(state: JobState | None, before: int | None, size: int, tx: Transaction) -> list[JobRow]:
-    return await tx.list_jobs(state, before, size)
+async def _list_jobs(
+    state: JobState | None, before: int | None, size: int, search: str, tx: Transaction
+) -> list[JobRow]:
+    return await tx.list_jobs(state, before, size, search)
 
 
-async def jobs(session: Session, state: str | None, limit: int | None, before: int | None) -> list[JobInfo]:
+async def jobs(
+    session: Session, state: str | None, search: str, limit: int | None, before: int | None
+) -> list[JobInfo]:
     wanted = None if state is None else _state_named(state)
 
     stored = JobState.SCHEDULED if wanted is JobState.REMOTE else wanted
@@ -280,8 +284,8 @@ async def jobs(session: Session, state: str | None, limit: int | None, before: i
     async def page(before: int | None, size: int) -> list[tuple[int, JobInfo]]:
         found: list[tuple[int, JobInfo]] = []
         while len(found) < size:
-            rows = await session.node.read(partial(_list_jobs, stored, before, size))
-            infos = await _job_infos(session, rows)
+            rows = await session.node.read(partial(_list_jobs, stored, before, size, search))
+            infos = await job_infos(session, rows)
             found[:0] = [(info.job_id, info) for info in infos if wanted in (None, info.state)]
             if len(rows) < size:
                 break

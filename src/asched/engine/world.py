@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 from asched.engine.clock import Clock, SystemClock
 from asched.engine.settings import Settings
 from asched.engine.tasks import Body, Task
-from asched.errors import StateError
+from asched.errors import StateError, StoreError
 from asched.stores.address import MEMORY, Url, absolute
 from asched.stores.memory import MemoryStore
 from asched.stores.protocol import Store
@@ -33,6 +33,7 @@ class World:
     current: ClassVar["World"]
     switches: ClassVar[int] = 0
     real_stores = True
+    observed = True  # Whether observers are told anything.
     witnesses = False  # Whether `committed` wants every transition.
 
     def __init__(self) -> None:
@@ -60,6 +61,14 @@ class World:
         from asched.stores.sqlite import SqliteStore
 
         return SqliteStore(absolute(address))
+
+    async def check_exists(self, address: str) -> None:
+        """Opening a store would make it."""
+        from asched.stores.sqlite import SqliteStore
+
+        store = postgres_store(address) if isinstance(address, Url) else SqliteStore(absolute(address))
+        if address == MEMORY or not await store.exists():
+            raise StoreError(f"There is no store at {address}. Check the address, or run its scheduler once.")
 
     def random(self) -> int:
         return secrets.randbits(48)

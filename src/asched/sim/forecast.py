@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any
 
 from asched.core.rows import AnySpec, ChainSpec, Entry, JobRow, Spec
 from asched.engine.calling import call
@@ -26,9 +26,9 @@ from asched.sim.simulation import Simulation
 from asched.sim.world import SimulatedWorld
 from asched.stores.address import absolute
 from asched.stores.memory import MemoryStore
+from asched.timeline import WORST_LAST, Span
 
 SLOTS = 30
-WORST_LAST = (None, "SUCCEEDED", "MISSED", "STOPPED", "FAILED", "BROKEN")
 _SLOW_TASKS = timedelta(days=1)  # Real tasks may take what real time they like.
 _STORE = "forecast"
 
@@ -57,16 +57,6 @@ class Lane:
     marks: list[str | None] = field(default_factory=lambda: [None] * SLOTS)
     attempts: Counter[str] = field(default_factory=Counter)
     steps: dict[str, "Lane"] = field(default_factory=dict)
-
-
-class Span(NamedTuple):
-    """An attempt that took a slot."""
-
-    name: str
-    start: int
-    end: int
-    late: int
-    status: str
 
 
 @dataclass(slots=True)

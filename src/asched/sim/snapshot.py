@@ -10,8 +10,7 @@ from pathlib import Path
 from asched.core.inputs import Ending, Finish
 from asched.core.rows import JobRow
 from asched.engine.batch import Batch
-from asched.engine.moving import check_exists
-from asched.engine.world import postgres_store
+from asched.engine.world import World, postgres_store
 from asched.errors import StoreError
 from asched.stores.address import Url, absolute
 from asched.stores.memory import MemoryStore
@@ -48,7 +47,7 @@ async def _from_sqlite(path: str, target: MemoryStore) -> None:
 
 
 async def _snapshot(address: str, now: int) -> tuple[MemoryStore, list[JobRow]]:
-    await check_exists(address)
+    await World.current.check_exists(address)
     target = MemoryStore()
     await (_from_postgres(address, target) if isinstance(address, Url) else _from_sqlite(absolute(address), target))
 

@@ -30,7 +30,7 @@ from asched.stores.protocol import Operation, Store, T, opened
 
 
 class SimulatedWorld(World):
-    witnesses = True
+    witnesses, observed = True, False
 
     def __init__(
         self,
@@ -78,6 +78,11 @@ class SimulatedWorld(World):
 
     def store(self, address: str, owner: object) -> Store:
         return self._link(address, owner, self.machine(owner))
+
+    async def check_exists(self, address: str) -> None:
+        if self.real_stores:
+            with self.hold():
+                await super().check_exists(address)
 
     def _link(self, address: str, owner: object, machine: Machine | None) -> Link:
         path = f"{MEMORY} {list(self.machines).index(owner)}" if address == MEMORY else absolute(address)

@@ -54,8 +54,11 @@ class Transaction(Protocol):
     async def jobs(self, keys: Collection[str]) -> dict[str, JobRow]:
         """Those of the jobs that exist, by key."""
 
-    async def list_jobs(self, state: JobState | None, before: int | None, limit: int) -> list[JobRow]:
-        """The newest jobs with an id under `before`, oldest first. Steps are left out."""
+    async def list_jobs(self, state: JobState | None, before: int | None, limit: int, search: str = "") -> list[JobRow]:
+        """The newest jobs with an id under `before` and `search` in their key, oldest first. Steps are left out."""
+
+    async def count_jobs(self) -> dict[str, int]:
+        """By state, for the states that some job has. Steps are left out."""
 
     async def claimed(self, before: int | None, limit: int) -> list[JobRow]:
         """The same for the jobs and steps that have a claim."""

@@ -113,8 +113,12 @@ class SqlTransaction(ABC):
     async def jobs(self, keys: Collection[str]) -> dict[str, JobRow]:
         return {job.key: job for part in json_parts(list(keys)) for job in await self._jobs("jobs", keys=part)}
 
-    async def list_jobs(self, state: JobState | None, before: int | None, limit: int) -> list[JobRow]:
-        return await self._jobs("list_jobs", state=state, before=_NO_BOUND if before is None else before, limit=limit)
+    async def list_jobs(self, state: JobState | None, before: int | None, limit: int, search: str = "") -> list[JobRow]:
+        bound = _NO_BOUND if before is None else before
+        return await self._jobs("list_jobs", state=state, before=bound, limit=limit, search=search)
+
+    async def count_jobs(self) -> dict[str, int]:
+        return json.decode(await self.value("count_jobs"), type=dict[str, int])
 
     async def claimed(self, before: int | None, limit: int) -> list[JobRow]:
         return await self._jobs("claimed", before=_NO_BOUND if before is None else before, limit=limit)

@@ -59,6 +59,16 @@ class Rule:
         if self.comments is not None:
             checks.text("comments", self.comments)
 
+    @property
+    def mentions(self) -> list[str]:
+        """The steps that its condition looks at."""
+        return list(parse_condition(self.condition).steps.values())
+
+    @property
+    def starts(self) -> list[str]:
+        action = parse_action(self.action)
+        return list(action.steps.values()) if action.verb == "START" else []
+
 
 @dataclass(frozen=True, slots=True)
 class Chain(Checked):

@@ -103,9 +103,12 @@ class _Tables:
     async def jobs(self, keys: Collection[str]) -> dict[str, JobRow]:
         return {key: self._jobs[key] for key in keys if key in self._jobs}
 
-    async def list_jobs(self, state: JobState | None, before: int | None, limit: int) -> list[JobRow]:
-        jobs = map(self._by_id.__getitem__, newest(self._by_id, before))
+    async def list_jobs(self, state: JobState | None, before: int | None, limit: int, search: str = "") -> list[JobRow]:
+        jobs = (job for number in newest(self._by_id, before) if search in (job := self._by_id[number]).key)
         return list(islice((job for job in jobs if state in (None, job.state) and job.step is None), limit))[::-1]
+
+    async def count_jobs(self) -> dict[str, int]:
+        return Counter(job.state for job in self._by_id.values() if job.step is None)
 
     async def claimed(self, before: int | None, limit: int) -> list[JobRow]:
         numbers = sorted(n for numbers in self._claims.values() for n in numbers if before is None or n < before)

@@ -7,13 +7,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from asched.errors import StoreError
+from asched.errors import StoreError, needing
 from asched.stores.address import Url
 
-try:
+with needing("postgres"):
     import asyncpg  # noqa: F401
-except ModuleNotFoundError:
-    raise StoreError("A PostgreSQL store needs asyncpg. Install asched with its postgres extra, or asyncpg.") from None
 
 from asched.stores.postgres import schema
 from asched.stores.postgres.connection import TROUBLE, Connection, connect, explained, is_pooled

@@ -36,9 +36,13 @@ SELECT string_agg(data, ',')
 SELECT string_agg(data, ',')
   FROM (SELECT data
           FROM asched.job
-         WHERE id < :before AND state = coalesce(:state::text, state)
+         WHERE id < :before AND state = coalesce(:state::text, state) AND strpos(key, :search) > 0
          ORDER BY id DESC
          LIMIT :limit) AS found;
+
+-- name: count_jobs
+SELECT coalesce(json_object_agg(state, jobs)::text, '{}')
+  FROM (SELECT state, count(*) AS jobs FROM asched.job WHERE state IS NOT NULL GROUP BY state) AS found;
 
 -- name: claimed
 WITH claimed AS MATERIALIZED (SELECT id, data FROM asched.job WHERE node IS NOT NULL)

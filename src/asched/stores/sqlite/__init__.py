@@ -4,14 +4,15 @@ import asyncio
 import os
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 
 import msgspec
 
 from asched.errors import StoreError
 from asched.stores.protocol import Operation, T
-from asched.stores.sqlite.connection import Connection
+from asched.stores.sqlite.connection import BUSY_SECONDS, Connection
 from asched.stores.sqlite.guest import run_as_guest
+from asched.stores.sqlite.schema import has_schema
 
 POLL_SECONDS = 0.1
 
@@ -42,6 +43,14 @@ class SqliteStore:
             code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
             cure = _CURES.get(code, "Check the file and its disk.")
             raise StoreError(f"The store {self._path} cannot be used: {error}. {cure}") from error
+
+    async def exists(self) -> bool:
+        def look() -> bool:
+            with closing(sqlite3.connect(self._path, timeout=BUSY_SECONDS)) as db:
+                return has_schema(db)
+
+        with self._explained():
+            return os.path.isfile(self._path) and await asyncio.to_thread(look)
 
     async def open(self) -> None:
         if os.path.isdir(self._path):

@@ -42,9 +42,13 @@ SELECT group_concat(job.data)
 SELECT group_concat(data)
   FROM (SELECT data
           FROM asched_job
-         WHERE id < :before AND state = coalesce(:state, state)
+         WHERE id < :before AND state = coalesce(:state, state) AND instr(key, :search)
          ORDER BY id DESC
          LIMIT :limit);
+
+-- name: count_jobs
+SELECT json_group_object(state, jobs)
+  FROM (SELECT state, count(*) AS jobs FROM asched_job WHERE state IS NOT NULL GROUP BY state);
 
 -- name: claimed
 SELECT group_concat(data)

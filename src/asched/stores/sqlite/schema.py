@@ -12,13 +12,13 @@ def check_format(connection: sqlite3.Connection, path: str) -> None:
     refuse_other_format(connection.execute(QUERIES["meta"], {"name": "format"}).fetchone()[0], path)
 
 
-def _has_schema(connection: sqlite3.Connection) -> bool:
+def has_schema(connection: sqlite3.Connection) -> bool:
     return bool(connection.execute(QUERIES["has_schema"]).fetchone()[0])
 
 
 def prepare(connection: sqlite3.Connection, path: str) -> None:
     """Writes nothing to a file that it refuses."""
-    if exists := _has_schema(connection):
+    if exists := has_schema(connection):
         check_format(connection, path)
     _use_wal(connection)
     connection.execute("PRAGMA synchronous = FULL")
@@ -27,7 +27,7 @@ def prepare(connection: sqlite3.Connection, path: str) -> None:
     if exists:
         return
     connection.execute("BEGIN IMMEDIATE")
-    if not _has_schema(connection):  # Another process may have been quicker.
+    if not has_schema(connection):  # Another process may have been quicker.
         script = "".join(read_sql("asched.stores.sqlite", name) for name in ("schema.sql", "views.sql"))
         for statement in re.split(r";$", script, flags=re.MULTILINE):
             connection.execute(statement)

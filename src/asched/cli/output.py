@@ -1,0 +1,57 @@
+"""Prints tables and records. What comes from a store stays text: no markup, no escape sequence."""
+
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_COLOURS = {
+    **dict.fromkeys(("BROKEN", "FAILED", "CHAIN_STALLED", "STALLED", "SILENT"), "bold red"),
+    **dict.fromkeys(("RETRY SCHEDULED", "STOPPED", "DISABLED", "PAUSED", "REMOTE"), "yellow"),
+    "RUNNING": "cyan",
+    "SUCCEEDED": "green",
+}
+_WRAPPING = {"JOB", "STEP", "CHAIN", "NODE", "NOTE", "LABELS", "WHAT"}
+
+
+def plain(text: object) -> str:
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(text).replace("\r\n", "\n"))
+
+
+def console() -> "Console":
+    from rich.console import Console
+
+    terminal = sys.stdout.isatty()
+    return Console(markup=False, highlight=False, emoji=False, force_terminal=terminal, width=None if terminal else 80)
+
+
+def say(text: str) -> None:
+    print(plain(text), flush=True)
+
+
+def paragraph(text: str) -> None:
+    console().print(plain(text), overflow="fold")
+
+
+def table(titles: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> None:
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    columns = [Column(title, overflow="fold", no_wrap=title not in _WRAPPING) for title in titles]
+    grid = Table(*columns, box=None, pad_edge=False)
+    for row in rows:
+        cells = zip(titles, ("" if cell is None else plain(cell) for cell in row), strict=True)
+        grid.add_row(*(Text(cell, _COLOURS.get(cell, "") * (title in ("STATE", "STATUS"))) for title, cell in cells))
+    console().print(grid if grid.row_count else empty)
+
+
+def records(items: object) -> None:
+    import json
+
+    import msgspec
+
+    print(json.dumps(msgspec.to_builtins(items), indent=2))
