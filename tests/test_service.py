@@ -83,7 +83,7 @@ def test_breaking_and_mending_a_job_in_the_dashboard(address, page, tmp_path):
 
     job = page.url
     for width, scheme in [(375, "dark"), (1000, "light")]:
-        page.set_viewport_size({"width": width, "height": 900})
+        page.set_viewport_size({"width": width, "height": 830})
         page.emulate_media(color_scheme=scheme)
         for name, url in {
             "job": job,

@@ -10,9 +10,8 @@ from asched.engine.clock import Clock
 from asched.engine.command import Command
 from asched.engine.context import CurrentRun, Event, current_run
 from asched.engine.observers import Observer
-from asched.engine.outlook import UpcomingRun
+from asched.engine.records import JobInfo, LogEntry, NodeInfo, RunDetails, RunningJob, UpcomingRun
 from asched.engine.sql import Sql
-from asched.engine.views import JobInfo, LogEntry, NodeInfo, RunDetails, RunningJob
 from asched.errors import (
     AlreadyExistsError,
     FailureLimitError,

@@ -61,7 +61,7 @@ async def _since(scheduler: Scheduler, job: JobInfo, operation: str) -> str:
 
 
 async def advise(scheduler: Scheduler, job: JobInfo) -> Advice:
-    error = f" The last error was {job.last_error}" if job.last_error else ""
+    error = f" Last error: {job.last_error}" if job.last_error else ""
     if job.state == "BROKEN":
         why = f"It is broken{await _since(scheduler, job, 'BROKEN')}. It will not run until it is enabled.{error}"
         return Advice(why, ("run-job {} --force", "enable {}"))

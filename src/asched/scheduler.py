@@ -18,13 +18,12 @@ from asched.engine.chain_verbs import RunningStep
 from asched.engine.clock import Clock
 from asched.engine.node import Node
 from asched.engine.observers import Observer
-from asched.engine.outlook import UpcomingRun
+from asched.engine.records import JobInfo, LogEntry, NodeInfo, RunDetails, RunningJob, UpcomingRun
 from asched.engine.registry import Registry, check_definitions
 from asched.engine.session import Session, not_running
 from asched.engine.settings import Lifespan, Settings
 from asched.engine.submits import NAME_PREFIX
 from asched.engine.verbs import IfExists
-from asched.engine.views import JobInfo, LogEntry, NodeInfo, RunDetails, RunningJob
 from asched.engine.world import World
 from asched.errors import InvalidValueError, JobError, StateError, brief
 from asched.instants import to_instant, to_micros

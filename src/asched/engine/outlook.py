@@ -3,26 +3,19 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import datetime
 from itertools import islice, takewhile
 
 from asched.core import planning
 from asched.core.rows import JobRow, JobState
 from asched.engine.batch import find_job
+from asched.engine.records import JobInfo, UpcomingRun
 from asched.engine.session import Session
-from asched.engine.views import JobInfo, job_infos
+from asched.engine.views import job_infos
 from asched.errors import InvalidValueError
 from asched.instants import to_datetime
 from asched.stores.protocol import Transaction
 
 _JOBS_AHEAD = 300
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class UpcomingRun:
-    job_name: str
-    at: datetime
 
 
 async def job_counts(session: Session) -> dict[JobState, int]:

@@ -1,14 +1,14 @@
-"""What the views return, and how they read it. Every time in them is in UTC."""
+"""Reads the views."""
 
 import asyncio
+from bisect import bisect_left
 from collections.abc import Awaitable, Callable, Coroutine
-from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC
 from functools import partial
 from typing import Any
 
 from asched.core import checks, payloads
-from asched.core.definitions import Definition, JobFields
+from asched.core.definitions import Definition
 from asched.core.lanes import read_lane
 from asched.core.planning import next_run_date
 from asched.core.rows import Entry, JobRow, JobState, NodeRow
@@ -17,6 +17,7 @@ from asched.engine.batch import find, find_job
 from asched.engine.chain_verbs import find_chain
 from asched.engine.chains import steps_under_way
 from asched.engine.membership import live_nodes
+from asched.engine.records import JobInfo, LogEntry, NodeInfo, RunDetails, RunningJob
 from asched.engine.session import Session
 from asched.engine.waiting import no_node_for
 from asched.errors import InvalidValueError, brief, suggest
@@ -25,83 +26,7 @@ from asched.names import key_of
 from asched.stores.protocol import T, Transaction
 
 _PAGE = 500
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class JobInfo(JobFields):
-    job_id: int
-    job_type: str
-    number_of_arguments: int
-    zone: str
-    """The zone that its schedule is read in: `timezone`, else that of `start_date`, else the scheduler's."""
-    declared: bool
-    state: JobState
-    deferred_drop: bool
-    run_count: int
-    failure_count: int
-    total_failures: int
-    retry_count: int
-    next_run_date: datetime | None
-    last_start_date: datetime | None
-    last_success_date: datetime | None
-    last_run_duration: timedelta | None
-    last_error: str | None
-    waiting_for: str | None
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class RunDetails:
-    log_id: int
-    job_name: str
-    step_name: str | None
-    status: str
-    req_start_date: datetime
-    actual_start_date: datetime
-    run_duration: timedelta
-    attempt: int
-    run_key: str
-    error_code: int
-    error: str | None
-    result: Any
-    output: str | None
-    node: str | None
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class LogEntry:
-    log_id: int
-    log_date: datetime
-    job_name: str
-    step_name: str | None
-    operation: str
-    status: str | None
-    additional_info: str | None
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class RunningJob:
-    job_id: int
-    job_name: str
-    step_name: str | None
-    node: str
-    attempt: int
-    run_key: str
-    req_start_date: datetime
-    actual_start_date: datetime
-    elapsed_time: timedelta
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class NodeInfo:
-    name: str
-    live: bool
-    """False once it has been silent for two leases. A node that watches it takes its runs over sooner."""
-    execute: bool
-    labels: tuple[str, ...]
-    tasks: tuple[str, ...]
-    running: int
-    last_seen: datetime | None
-    """By its own clock. In a simulation, where an idle node renews no lease, None."""
+_ALL = 2**30
 
 
 def _is_due(job: JobRow, now: int) -> bool:
@@ -268,25 +193,30 @@ def _state_named(state: object) -> JobState:
     return JobState[typed]
 
 
-async def _list_jobs(
-    state: JobState | None, before: int | None, size: int, search: str, tx: Transaction
-) -> list[JobRow]:
-    return await tx.list_jobs(state, before, size, search)
+async def _remote_jobs(now: int, search: str, tx: Transaction) -> list[JobRow]:
+    """No store knows that state, which depends on the time."""
+    due = await tx.due_jobs(now, lambda lane: _ALL * bool(read_lane(lane).destination), _ALL)
+    found = (job for job in due if job.step is None and search in job.key and _is_remote(job, now))
+    return sorted(found, key=lambda job: job.id)
 
 
 async def jobs(
     session: Session, state: str | None, search: str, limit: int | None, before: int | None
 ) -> list[JobInfo]:
-    wanted = None if state is None else _state_named(state)
+    wanted, node = None if state is None else _state_named(state), session.node
+    remote = await node.read(partial(_remote_jobs, node.now(), search)) if wanted is JobState.REMOTE else None
 
-    stored = JobState.SCHEDULED if wanted is JobState.REMOTE else wanted
+    async def rows_before(before: int | None, size: int) -> list[JobRow]:
+        if remote is None:
+            return await node.read(lambda tx: tx.list_jobs(wanted, before, size, search))
+        end = len(remote) if before is None else bisect_left(remote, before, key=lambda job: job.id)
+        return remote[max(0, end - size) : end]
 
     async def page(before: int | None, size: int) -> list[tuple[int, JobInfo]]:
         found: list[tuple[int, JobInfo]] = []
         while len(found) < size:
-            rows = await session.node.read(partial(_list_jobs, stored, before, size, search))
-            infos = await job_infos(session, rows)
-            found[:0] = [(info.job_id, info) for info in infos if wanted in (None, info.state)]
+            rows = await rows_before(before, size)
+            found[:0] = [(info.job_id, info) for info in await job_infos(session, rows) if wanted in (None, info.state)]
             if len(rows) < size:
                 break
             before = rows[0].id

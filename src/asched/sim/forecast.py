@@ -15,9 +15,9 @@ from asched.engine.calling import call
 from asched.engine.context import current_run
 from asched.engine.ledger import Ledger
 from asched.engine.node import Node
+from asched.engine.records import JobInfo
 from asched.engine.settings import Settings
 from asched.engine.tasks import Body, Task
-from asched.engine.views import JobInfo
 from asched.errors import JobError, NotFoundError, suggest
 from asched.instants import to_instant, to_micros
 from asched.names import key_of

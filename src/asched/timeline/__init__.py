@@ -102,5 +102,5 @@ def templates(package: str, folder: str, zone: tzinfo) -> "jinja2.Environment":
     )
     environment.globals["columns"] = COLUMNS
     environment.filters["local"] = lambda instant: f"{to_datetime(instant).astimezone(zone):%Y-%m-%d %H:%M}"
-    environment.filters["words"] = lambda micros: duration_words(round(micros, -3))
+    environment.filters["words"] = lambda micros: duration_words(round(micros, -3 if micros < 10 * SECOND else -6))
     return environment

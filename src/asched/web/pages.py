@@ -1,5 +1,6 @@
 """The dashboard's pages. All links are relative, so they work under any prefix and behind any proxy."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
@@ -163,7 +164,7 @@ class Pages:
         for run in await scheduler.upcoming_runs(within=_A_DAY, limit=COLUMNS, apart=2 * _A_DAY / COLUMNS * 0.9):
             at, name = max(now, to_instant(run.at)), _row(run.job_name, None)
             spans.append(Span(name, at, at + took.get(name, 0), 0, "PLANNED"))
-        draw(spans, axis := Axis(now - DAY, 2 * DAY))
+        await asyncio.to_thread(draw, spans, axis := Axis(now - DAY, 2 * DAY))
         cut = len(history) == _HISTORY and history[0].actual_start_date > moment - _A_DAY
         return self._page(
             "timeline",
