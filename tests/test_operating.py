@@ -88,6 +88,8 @@ def test_stepping_stopping_dropping_and_purging(cluster):
     assert "is paused at a" in words(cli("show", "load"))
     cli("step", "load", "a", "GO")
     eventually(lambda: "load b RUNNING" in words(cli("chains", "--running")))
+    with pytest.raises(SchedulerError, match="too late to skip"):
+        cli("step", "load", "b", "skip")
     cli("stop", "load.b")
     eventually(lambda: "load.b" in cli("runs", "load"))
     name = cluster.call(lambda s: s.submit("wait", delay=DAY))
@@ -114,6 +116,7 @@ def test_set_reads_each_value_by_its_type(cluster):
     for wrong, cause in [
         ("timeuot=1m", "Did you mean 'timeout'"),
         ("max_runs=x", "max_runs='x'"),
+        ("repeat_interval=", "would run at once"),
         ("7", "no assignment"),
     ]:
         with pytest.raises(InvalidValueError, match=cause):

@@ -6,6 +6,7 @@ import json
 import subprocess
 import sys
 import tempfile
+import threading
 import traceback
 from collections import Counter
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -232,6 +233,45 @@ async def test_an_open_transaction_keeps_no_node_from_joining(s, url):
             assert len(await s.nodes()) == 2
 
 
+@pytest.mark.parametrize("driver", ["asyncpg", "psycopg"])
+async def test_a_call_that_is_cancelled_at_any_point_leaves_no_transaction_open(s, url, driver):
+    db = await (asyncpg.connect(url) if driver == "asyncpg" else psycopg.AsyncConnection.connect(url, autocommit=True))
+    for turns in range(60):
+        call = asyncio.create_task(s.submit("work", delay=DAY, connection=db))
+        for _ in range(turns):
+            await asyncio.sleep(0 if turns < 30 else 0.0002)
+        call.cancel()
+        await asyncio.wait([call])
+        await s.get_job(await s.submit("work", delay=DAY, connection=db))
+    await db.close()
+
+
+@pytest.mark.parametrize("if_exists", ["keep", "replace"])
+async def test_a_job_that_an_open_transaction_has_named_holds_up_no_other(s, url, if_exists):
+    s.task(lambda: released.wait(60), name="held")
+    released = threading.Event()
+    await s.submit("held", name="j")
+    await until(s.running_jobs)
+    async with connect("asyncpg", url) as (db, _, rollback):
+        await s.submit("held", name="j", if_exists=if_exists, connection=db)
+        released.set()
+        change = asyncio.create_task(s.create(JobClass("waits")))
+        for _ in range(2):
+            assert (await s.wait_job(await s.submit("work"))).status == "SUCCEEDED"
+        assert (change.done(), len(await s.jobs())) == ((True, 0) if if_exists == "keep" else (False, 1))
+        await rollback()
+        await change
+    assert (await s.wait_job("j")).attempt == 1
+
+
+async def test_a_stale_snapshot_is_told_to_try_again(s, url):
+    async with connect("asyncpg", url) as (db, _, _):
+        await db.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        await s.submit("work", name="j", delay=DAY)
+        with pytest.raises(StoreError, match="Roll yours back"):
+            await s.submit("work", name="j", if_exists="keep", connection=db)
+
+
 async def test_connections_that_cannot_share_a_transaction(s, server):
     with server.database() as other:
         async with connect("psycopg", other) as (db, _, _):
@@ -254,7 +294,7 @@ async def test_connections_that_cannot_share_a_transaction(s, server):
         ("postgresql://tester:sesame@127.0.0.1:{port}/postgres?sslmode=sesame", "Check the options"),
         *((f"postgresql://tester:1{mark}sesame@127.0.0.1:{{port}}/postgres", "percent-encode") for mark in "@/?#["),
         ("postgresql://tester:sesame", "cannot be read"),
-        ("postgresql:/tester:sesame@127.0.0.1/postgres", "There is no store for"),
+        ("postgresql:/tester:sesame@127.0.0.1/postgres", "two slashes"),
         ("host=127.0.0.1 password=sesame", "names none"),
     ],
 )

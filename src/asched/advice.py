@@ -1,6 +1,7 @@
 """Says in words why a job is or is not running. The command line and the dashboard share it."""
 
 import dataclasses
+import shlex
 from contextlib import suppress
 from datetime import datetime, timedelta, tzinfo
 from typing import Any, NamedTuple
@@ -69,11 +70,8 @@ async def advise(scheduler: Scheduler, job: JobInfo) -> Advice:
         why = f"Its chain is stalled{await _since(scheduler, job, 'CHAIN_STALLED')}. Redo or skip a step, or stop it."
         return Advice(why, ("step {} STEP redo", "stop {}"))
     if job.waiting_for is not None:
-        due = (
-            f"It was due at {when(job.next_run_date, job.zone)}, and"
-            if job.state != "RUNNING" and job.next_run_date
-            else "It"
-        )
+        late = job.state != "RUNNING" and job.next_run_date is not None and job.next_run_date <= scheduler.now()
+        due = f"It was due at {when(job.next_run_date, job.zone)}, and" if late else "It"
         return Advice(f"{due} waits for {job.waiting_for}.", ("nodes", "jobs --state running"))
     if job.state == "RUNNING":
         return await _running(scheduler, job)
@@ -94,7 +92,9 @@ async def _running(scheduler: Scheduler, job: JobInfo) -> Advice:
     if job.job_type == "CHAIN":
         held = [step.step_name for step in await scheduler.running_chains(job.name) if step.state == "PAUSED"]
         if held:
-            return Advice(f"{since}, and is paused at {', '.join(held[:5])}.", ("step {} STEP go", "stop {}"))
+            return Advice(
+                f"{since}, and is paused at {', '.join(held[:5])}.", (f"step {{}} {shlex.quote(held[0])} go", "stop {}")
+            )
         return Advice(f"{since}.", ("stop {}",))
     node = next((run.node for run in await scheduler.running_jobs() if run.job_name == job.name), None)
     if not any(each.live and each.name == node for each in await scheduler.nodes()):

@@ -35,7 +35,9 @@ def read_duration(option: str, text: str) -> timedelta:
             f"{option} {brief(text)} is no duration.{months} Write a number and a unit, such as 30d, 90s or 1h30m."
         )
     seconds = sum(float(number) * _UNITS[unit] for number, unit in parts)
-    return checks.duration(option, timedelta(seconds=min(seconds, checks.MAX_DURATION.total_seconds() + 1)))
+    if seconds > checks.MAX_DURATION.total_seconds():
+        raise InvalidValueError(f"{option} {brief(text)} is over the limit of 1,000 years. Write a shorter one.")
+    return timedelta(seconds=seconds)
 
 
 def read_date(option: str, text: str, zone: ZoneInfo, now: datetime) -> datetime:

@@ -52,10 +52,21 @@ def _options(
     pass
 
 
+_AS_TYPED = {
+    "force=True": "--force",
+    "wait=False": "--no-wait",
+    "call stop_job": "use `asched stop`",
+    "running_chains() lists": "`asched chains --running` lists",
+    "job_log has": "`asched log` has",
+}
+
+
 def main() -> None:
     try:
         app(prog_name="asched")
     except SchedulerError as error:
-        message = str(error).replace("force=True", "--force").replace("wait=False", "--no-wait")
+        message = str(error)
+        for in_python, typed in _AS_TYPED.items():
+            message = message.replace(in_python, typed)
         print(f"asched: {plain(message)}", file=sys.stderr)
         sys.exit(2)

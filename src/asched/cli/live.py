@@ -54,4 +54,4 @@ def command_line(command: str, name: str, store: str | None) -> str:
         verb, _, rest = command.partition(" {}")
         before, after = (rest, "") if rest.startswith(" --") else ("", rest)
         return f"asched {verb}{before}{option} -- {shlex.quote(name)}{after}"
-    return f"asched {command.replace('{}', shlex.quote(name))}{option}"
+    return f"asched {command.replace('{}', shlex.quote(name), 1)}{option}"

@@ -89,9 +89,10 @@ def show(name: Name, store: Store = None, as_json: Json = False) -> None:
         say("")
         _runs_table(runs := await scheduler.job_run_details(job.name, limit=5), job.zone)
         if job.last_error or steps:
-            failed = [run for run in runs if run.status == "FAILED" and run.error]
+            failed = [run for run in {run.step_name: run for run in runs}.values() if run.status == "FAILED"]
             for run in ([run for run in failed if run.step_name] or failed)[-1:]:
-                say(f"\n{_with_step(run)} failed:\n{(run.error or '').rstrip()}")
+                say(f"\n{_with_step(run)} failed at {when(run.actual_start_date, job.zone)}:")
+                say((run.error or "").rstrip())
                 if run.output:
                     say(f"Its output:\n{run.output}")
         if advice.commands:

@@ -1,6 +1,6 @@
 """One transaction of the engine: results in, claims out. A busy node pays one sync for many of each."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 from asched.core.inputs import Ending, Input, Rewind
@@ -45,6 +45,7 @@ class Cycle:
     # What came of it. `rewind` and `purge` stay true if there is more of that to do.
     fetched: Fetched = field(default_factory=dict)
     ended_chains: Sequence[str] = ()
+    held_up: Collection[str] = ()  # The jobs whose reports must wait for a caller's open transaction.
     survey: Survey | None = None
     buried: list[str] = field(default_factory=list)
     evicted: bool = False
@@ -57,7 +58,8 @@ class Cycle:
             count = await purge_history(tx, lambda of: batch.now - ((of and of.log_history) or kept))
             self.purge = PURGE_BATCH in (count, await tx.purge_parts(batch.now - kept, PURGE_BATCH))
         if self.reports:
-            await apply_reports(batch, self.reports)
+            self.held_up = await tx.kept_locked([key for key, _ in self.reports])
+            await apply_reports(batch, [report for report in self.reports if report[0] not in self.held_up])
         if self.dead:
             await self._bury(batch)
         if self.rewind:

@@ -32,6 +32,7 @@ class Dispatcher:
         self.lease_needed = asyncio.Event()
         self.leaving = False
         self._reports: list[Report] = []
+        self._put_off: list[Report] = []
         self._dead: list[Lease] = []
         self._classes: set[str] = set()
         node.on_stopped_steps = self.look_around
@@ -71,7 +72,9 @@ class Dispatcher:
             await self._until(lambda: self.leaving)
             if attempts:
                 logger.info("Waiting up to %s for %s", self._node.settings.drain, counted(len(attempts), "running job"))
-            await self._until(lambda: not attempts and not self._reports, to_micros(self._node.settings.drain))
+            await self._until(
+                lambda: not (attempts or self._reports or self._put_off), to_micros(self._node.settings.drain)
+            )
             hurried = False
         finally:
             self.leaving = True
@@ -91,7 +94,9 @@ class Dispatcher:
 
     async def hand_in(self, batch: Batch) -> None:
         """Records the results that wait for the next cycle, which then finds them in already."""
-        await apply_reports(batch, [report for report in self._reports[:] if isinstance(report[1], Finish)])
+        await apply_reports(
+            batch, [report for report in self._put_off + self._reports if isinstance(report[1], Finish)]
+        )
 
     async def sign_off(self) -> None:
         """Hands in the last results and leaves the store."""
@@ -163,11 +168,19 @@ class Dispatcher:
 
         cycle = await node.write(operation)
         del self._reports[: len(reports)], self._dead[: len(dead)]
+        if cycle.held_up:
+            self._put_off += [report for report in reports if report[0] in cycle.held_up]
+            self._timers.after(2 * SECOND, self._try_again)
         if rewind and not cycle.rewind:
             self._clock_offset = offset
         if purge and not cycle.purge:
             self._purged_at = elapsed
         self._act_on(cycle)
+
+    def _try_again(self) -> None:
+        self._reports += self._put_off
+        self._put_off = []
+        self.wake()
 
     def _act_on(self, cycle: Cycle) -> None:
         for name in cycle.buried:
@@ -200,7 +213,7 @@ class Dispatcher:
 
     def _reconcile(self, survey: Survey) -> None:
         """Makes the attempts in flight agree with the claims that the store has for this node."""
-        reported = {report.token for _, report in self._reports if isinstance(report, Finish)}
+        reported = {report.token for _, report in self._put_off + self._reports if isinstance(report, Finish)}
         held = {job.claim.token: (job, job.claim) for job in survey.held if job.claim is not None}
         for token in [token for token in self.runner.attempts if token not in held]:
             self.runner.cancel(token, Ending.STOPPED)

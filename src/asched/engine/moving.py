@@ -32,7 +32,7 @@ async def copy(source: str, target: str) -> tuple[int, int]:
             )
         new = await stack.enter_async_context(opened(world.store(target, stack)))
         if await new.read(lambda tx: tx.last_serial()):
-            raise StateError(f"The store {target} has been used. Copy into a new file, or drop the schema asched.")
+            raise StateError(f"The store {target} has been used. Name a new file, or a database with no store.")
         try:
             counts = await copy_store(old.read, new, whole=True)
             if await old.read(_marks) != before:

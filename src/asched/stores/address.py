@@ -49,8 +49,10 @@ def store_address(store: object) -> str:
         raise InvalidValueError(f"The text given as store names none. {_CURE}")
     if re.match(r"\s*postgres(ql)?(\+\w+)?://", address, re.IGNORECASE):
         return Url(address)
-    if scheme := re.match(r"\s*([\w+.:-]*?)://|\s*(postgres(?:ql)?):", address):
-        raise InvalidValueError(f"There is no store for {brief(scheme[1] or scheme[2])} URLs. {_CURE}")
+    if re.match(r"\s*postgres(ql)?:", address):
+        raise InvalidValueError("The store's URL cannot be read. It must begin with postgresql://, with two slashes.")
+    if scheme := re.match(r"\s*([\w+.:-]*?)://", address):
+        raise InvalidValueError(f"There is no store for {brief(scheme[1])} URLs. {_CURE}")
     return MEMORY if address.strip().lower() == MEMORY else address
 
 

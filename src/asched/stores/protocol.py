@@ -54,6 +54,9 @@ class Transaction(Protocol):
     async def jobs(self, keys: Collection[str]) -> dict[str, JobRow]:
         """Those of the jobs that exist, by key."""
 
+    async def kept_locked(self, keys: Collection[str]) -> set[str]:
+        """Those of the jobs that others have locked, if this operation has already waited in vain for a lock."""
+
     async def list_jobs(self, state: JobState | None, before: int | None, limit: int, search: str = "") -> list[JobRow]:
         """The newest jobs with an id under `before` and `search` in their key, oldest first. Steps are left out."""
 
@@ -163,7 +166,8 @@ class Store(Protocol):
     async def write(self, operation: Operation[T]) -> T:
         """Returns once all that `operation` wrote is durable. If that raises, nothing is written.
 
-        Writes take effect in the order of the calls. One whose caller is cancelled may still do so.
+        Writes take effect in the order of the calls, but for one that waits for a lock.
+        One whose caller is cancelled may still do so.
         """
 
     async def write_through(self, connection: object, operation: Operation[T]) -> T:

@@ -18,6 +18,7 @@ from asched import (
     NotFoundError,
     Program,
     RunDetails,
+    RunningStep,
     Scheduler,
     StoreError,
 )
@@ -111,16 +112,16 @@ class Pages:
             schedule=await schedule_in_words(scheduler, job),
             upcoming=await scheduler.upcoming_runs(name, limit=5),
             settings=settings_of(await scheduler.get(name)),
-            graph=await self._graph(job, history),
+            steps=(steps := await scheduler.running_chains(name)),
+            graph=await self._graph(job, steps, history),
             box=(WIDTH, HEIGHT),
             **shared,
         )
 
-    async def _graph(self, job: JobInfo, history: list[RunDetails]) -> Graph | None:
+    async def _graph(self, job: JobInfo, steps: list[RunningStep], history: list[RunDetails]) -> Graph | None:
         """In the states of the run in flight, else of the last one."""
         if job.job_type != "CHAIN":
             return None
-        steps = await self._scheduler.running_chains(job.name)
         states = {key_of(step.step_name): step.state for step in steps}
         for run in () if steps else history[-2::-1]:
             if run.step_name is None:

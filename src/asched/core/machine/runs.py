@@ -56,7 +56,8 @@ def stop(job: JobRow, order: Stop, journal: Journal) -> JobRow | None:
         return replace(job, claim=replace(job.claim, stopping=True))
     if job.request is None and job.retry is None and job.step is None:
         raise StateError(
-            f"Job {job.name!r} is {job.state}, so there is no run to stop. To keep it from running, disable it.",
+            f"Job {job.name!r} is {job.state}, so there is no run to stop."
+            + " To keep it from running, disable it." * job.enabled,
             code=27366,
         )
     journal.log(job, "STOP", "a run that waited to start was stopped on request")

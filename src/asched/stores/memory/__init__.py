@@ -114,6 +114,9 @@ class _Tables:
         numbers = sorted(n for numbers in self._claims.values() for n in numbers if before is None or n < before)
         return [self._by_id[number] for number in numbers[-limit:]]
 
+    async def kept_locked(self, keys: Collection[str]) -> set[str]:
+        return set()
+
     async def due_jobs(self, now: int, room: Callable[[str], int], limit: int, lowest: int = 5) -> list[JobRow]:
         return self._queue.due(now, room, limit, lowest)
 

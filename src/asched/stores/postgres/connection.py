@@ -5,6 +5,7 @@ import random
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import asyncpg
@@ -31,7 +32,8 @@ _PLANNING = (
 _CURES = {
     "28": "Check the user and the password in its URL.",
     "3D": "Create the database first; asched makes only its own schema in it.",
-    "42": "Let this user create and use the schema asched.",
+    "42501": "Let this user create the schema asched, and read and write all in it.",
+    "42704": "Remove it from the URL: asyncpg hands the options that it does not know to the server.",
     "53": "The server has run out of disk, memory or connections.",
     "55": "Another connection holds a transaction open.",
     "25": "Connect to the primary server.",
@@ -40,7 +42,8 @@ _chance = random.SystemRandom()
 
 
 def explain(url: Url, error: BaseException) -> StoreError:
-    cure = _CURES.get(str(getattr(error, "sqlstate", ""))[:2], "Check that the server runs and can be reached.")
+    code = str(getattr(error, "sqlstate", ""))
+    cure = _CURES.get(code) or _CURES.get(code[:2], "Check that the server runs and can be reached.")
     cause = str(error).partition("\n")[0].rstrip(".") or f"no answer in {PATIENCE:g} s"
     return StoreError(f"The store {url} cannot be used: {cause}. {cure}")
 
@@ -75,6 +78,15 @@ async def is_pooled(db: Any) -> bool:
     return bool(await db.execute(f"SELECT WHERE pg_backend_pid() = {db.get_server_pid():d}") != "SELECT 1")
 
 
+@dataclass(slots=True)
+class _Tries:
+    """What the earlier tries at one operation have shown."""
+
+    alone: frozenset[Lock] = frozenset()
+    losses: int = 0  # Of the connection.
+    waited: float = 0
+
+
 class Connection:
     def __init__(self, url: Url, mode: Mode, sender: str) -> None:
         self._url, self._mode, self._sender = url, mode, sender
@@ -102,7 +114,7 @@ class Connection:
             self._db = None
 
     async def run(self, operation: Operation[T]) -> T:
-        # A cancelled caller leaves the transaction to end, so that it keeps its place in the order of writes.
+        # A cancelled caller leaves the transaction to end, so that its connection stays usable.
         call = asyncio.create_task(self._in_turn(operation), name="asched store")
         self._calls.add(call)
         call.add_done_callback(self._ended)
@@ -114,36 +126,40 @@ class Connection:
             call.exception()
 
     async def _in_turn(self, operation: Operation[T]) -> T:
-        asked = time.monotonic()
-        async with self._turn:
-            if self._failure is not None and self._failure[0] > asked:  # Those that queued behind it share its fate.
-                raise explain(self._url, self._failure[1])
-            try:
-                return await self._with_retries(operation)
-            except TROUBLE as error:
-                self._failure = (time.monotonic(), error)
-                raise explain(self._url, error) from error
+        """While it waits for somebody else's lock, it lets the calls behind it pass."""
+        asked, tries = time.monotonic(), _Tries()
+        while True:
+            async with self._turn:
+                if self._failure is not None and self._failure[0] > asked:  # It queued behind one that found no server.
+                    raise explain(self._url, self._failure[1])
+                began = time.monotonic()
+                try:
+                    return await self._transact(operation, tries)
+                except TROUBLE as error:
+                    tries.waited += time.monotonic() - began
+                    if getattr(error, "sqlstate", None) in CONFLICTS and tries.waited < PATIENCE:
+                        continue
+                    if self._db is None or self._db.is_closed():
+                        self._failure = (time.monotonic(), error)
+                    raise explain(self._url, error) from error
 
-    async def _with_retries(self, operation: Operation[T]) -> T:
-        alone, losses, deadline = frozenset[Lock](), 0, time.monotonic() + PATIENCE
+    async def _transact(self, operation: Operation[T], tries: _Tries) -> T:
         while True:
             db = await self.open()
-            tx = PostgresTransaction(self._fetch, self._mode, alone)
+            tx = PostgresTransaction(self._fetch, self._mode, tries.alone, again=tries.waited > 0)
             try:
                 try:
-                    await self._begin(alone, losses)
+                    await self._begin(tries.alone, tries.losses)
                     result = await operation(tx)
                 except BaseException as error:
                     await self._undo(error)
                     raise
             except MustBeAlone as need:
-                alone |= {need.lock}
+                tries.alone |= {need.lock}
             except TROUBLE as error:
-                if getattr(error, "sqlstate", None) in CONFLICTS and time.monotonic() < deadline:
-                    continue
-                losses += 1  # No commit was sent, so it is safe to try again on a new connection.
-                if not db.is_closed() or losses > (1 if isinstance(error, TimeoutError) else 3):
+                if not db.is_closed() or tries.losses >= (1 if isinstance(error, TimeoutError) else 3):
                     raise
+                tries.losses += 1  # No commit was sent, so it is safe to try again on a new connection.
             else:
                 try:
                     await db.execute("; ".join([*tx.ending(self._sender), "COMMIT"]))

@@ -3,22 +3,23 @@
 import asyncio
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 from weakref import WeakValueDictionary
 
 import anyio
 import asyncpg
 
-from asched.errors import InvalidValueError
+from asched.errors import InvalidValueError, StoreError
 from asched.stores.address import Url
-from asched.stores.postgres.connection import explain
+from asched.stores.postgres.connection import CONFLICTS
 from asched.stores.postgres.transaction import Fetch, Lock, MustBeAlone, PostgresTransaction
 from asched.stores.protocol import Operation, T
 from asched.stores.sql import driver_of, refuse_other_format
 
 _NAME_TAKEN, _NO_SUCH_TABLE = "23505", "42P01"
 _TRIES = 4
+_AGAIN = "Another transaction got there first. Roll yours back, and try it again."
 _turns: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
 
 
@@ -41,6 +42,24 @@ def _adapt(db: Any) -> tuple[Fetch, Callable[[], bool], tuple[type[Exception], .
     )
 
 
+async def _uninterrupted(fetch: Fetch, statements: list[str]) -> None:
+    """A cancellation is put off until after them, or it would leave the caller's connection in a state of ours."""
+
+    async def run() -> None:
+        for statement in statements:
+            await fetch(statement, ())
+
+    task, cancelled = asyncio.create_task(run()), None
+    with anyio.CancelScope(shield=True):
+        while not task.done():
+            try:
+                await asyncio.wait([task])
+            except asyncio.CancelledError as error:
+                cancelled = error
+    if (failure := task.exception()) or cancelled:
+        raise cancelled or failure  # type: ignore[misc]
+
+
 async def run_as_guest(connection: object, url: Url, identity: int, operation: Operation[T]) -> T:
     db = await driver_of(connection)
     fetch, in_transaction, errors = _adapt(db)
@@ -50,9 +69,10 @@ async def run_as_guest(connection: object, url: Url, identity: int, operation: O
     )
 
     async def attempt(alone: frozenset[Lock]) -> T:
-        nested = in_transaction()
-        await fetch("SAVEPOINT asched" if nested else "BEGIN", ())
+        nested, ending = in_transaction(), None
+        undo = ["ROLLBACK TO asched", "RELEASE asched"] if nested else ["ROLLBACK"]
         try:
+            await _uninterrupted(fetch, ["SAVEPOINT asched" if nested else "BEGIN"])
             tx = PostgresTransaction(fetch, "guest", alone)
             await fetch(Lock.DEFINITIONS.taken(alone=bool(alone)), ())
             meta = dict(await fetch("SELECT name, value FROM asched.meta", ()))
@@ -60,13 +80,11 @@ async def run_as_guest(connection: object, url: Url, identity: int, operation: O
                 raise elsewhere
             refuse_other_format(meta["format"], url)
             result = await operation(tx)
-            for statement in [*tx.ending(""), "RELEASE asched" if nested else "COMMIT"]:
-                await fetch(statement, ())
-        except BaseException:
-            with anyio.CancelScope(shield=True), suppress(*errors):
-                for statement in ["ROLLBACK TO asched", "RELEASE asched"] if nested else ["ROLLBACK"]:
-                    await fetch(statement, ())
-            raise
+            # One that changed nothing gives its locks back.
+            ending = [*tx.ending(""), "RELEASE asched" if nested else "COMMIT"] if tx.wrote else undo
+        finally:
+            with nullcontext() if ending else suppress(*errors):
+                await _uninterrupted(fetch, ending or undo)
         return result
 
     async with _turns.setdefault(id(db), asyncio.Lock()):  # Savepoints of two calls must not interleave.
@@ -80,4 +98,6 @@ async def run_as_guest(connection: object, url: Url, identity: int, operation: O
                 if (code := getattr(error, "sqlstate", None)) == _NO_SUCH_TABLE:
                     raise elsewhere from None
                 if code != _NAME_TAKEN or (tries := tries + 1) == _TRIES:
-                    raise explain(url, error) from error
+                    cure = _AGAIN if code in CONFLICTS else "Pass one that is open, and whose transaction can write."
+                    cause = str(error).partition("\n")[0].rstrip(".")
+                    raise StoreError(f"The connection to {url} cannot be used: {cause}. {cure}") from error

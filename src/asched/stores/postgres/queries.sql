@@ -32,6 +32,12 @@ SELECT string_agg(data, ',')
                SELECT asched.short(value) FROM json_array_elements_text(:keys::text::json)))
         {FOR UPDATE}) AS found;
 
+-- name: kept_locked
+SELECT coalesce(json_agg(key)::text, '[]')
+  FROM asched.job AS wanted
+ WHERE asched.short(key) = ANY (ARRAY(SELECT asched.short(unnest) FROM unnest(:keys::text[])))
+   AND (SELECT id FROM asched.job WHERE id = wanted.id {FOR UPDATE SKIP LOCKED}) IS NULL;
+
 -- name: list_jobs
 SELECT string_agg(data, ',')
   FROM (SELECT data

@@ -51,7 +51,10 @@ async def _run(db: Any, tokens: list[str], positional: Sequence[Any], named: Map
     casts = [
         f'::text::"{each.schema}"."{each.name.removesuffix("[]")}"{"[]" * (each.kind == "array")}' for each in types
     ]
-    texts = [None if value is None else str(value) for value in values.values()]
+    texts = [
+        None if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+        for value in values.values()
+    ]
     changed = _CHANGES.fullmatch(await db.execute(with_marks(casts), *texts))
     return int(changed[1]) if changed else 0
 

@@ -6,7 +6,7 @@ advisory locks: each write shares them, and one that turns out to change definit
 
 import re
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from enum import IntEnum
 from functools import cache
 from typing import Any, Literal
@@ -79,9 +79,9 @@ def _wanted(counts: Mapping[tuple[str, int], int]) -> dict[str, object]:
 class PostgresTransaction(SqlTransaction):
     queries = QUERIES
 
-    def __init__(self, fetch: Fetch, mode: Mode, alone: frozenset[Lock] = frozenset()) -> None:
+    def __init__(self, fetch: Fetch, mode: Mode, alone: frozenset[Lock], *, again: bool = False) -> None:
         super().__init__(self._execute)
-        self._fetch, self._mode, self._alone = fetch, mode, alone
+        self._fetch, self._mode, self._alone, self._again = fetch, mode, alone, again
         self._renewals: list[str] = []
         self._is_news = False
 
@@ -124,6 +124,11 @@ class PostgresTransaction(SqlTransaction):
             return []
         jobs = await self._jobs("take_from_lanes", now=now, **_wanted(Counter((p[3], p[0]) for p in chosen)))
         return sorted(jobs, key=lambda job: (job.priority, job.due, job.id))
+
+    async def kept_locked(self, keys: Collection[str]) -> set[str]:
+        if not self._again:
+            return set()
+        return set(json.decode(await self.value("kept_locked", keys=list(keys)), type=list[str]))
 
     async def claims_by_lane(self) -> dict[str, int]:
         if self._mode != "read":

@@ -1,6 +1,6 @@
 """The store protocol's transaction on SQLite."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from itertools import chain
 
@@ -37,6 +37,9 @@ class SqliteTransaction(SqlTransaction):
         await self._write("take_serials", count=count)
         last = await self.last_serial()
         return range(last - count + 1, last + 1)
+
+    async def kept_locked(self, keys: Collection[str]) -> set[str]:
+        return set()
 
     async def due_jobs(self, now: int, room: Callable[[str], int], limit: int, lowest: int = 5) -> list[JobRow]:
         best, taken = list[tuple[int, int, int]](), dict[str, int]()
