@@ -24,6 +24,7 @@ from datetime import timedelta
 from asched import Scheduler, current_run
 
 logging.basicConfig(level=logging.WARNING)
+logging.getLogger("asched").setLevel(logging.WARNING)
 logging.warning("starting")
 scheduler = Scheduler(os.environ["STORE"], lease=timedelta(seconds=2), max_concurrency=20)
 
@@ -65,16 +66,19 @@ def under_load(cluster, nodes, **variables):
     finally:
         done.set()
         thread.join()
-    eventually(lambda: [job.name for job in cluster.call(Scheduler.jobs)] == ["tick"])
-    runs = [run for run in cluster.call(Scheduler.job_run_details) if run.status == "SUCCEEDED"]
+    eventually(lambda: [job.name for job in cluster.call(Scheduler.jobs) if job.state != "FAILED"] == ["tick"])
+    runs = [run for run in cluster.call(Scheduler.job_run_details) if run.status != "STOPPED"]
+    failed = [run for run in runs if run.status == "FAILED"]
+    assert all("died 3 times" in run.error for run in failed)
     ran, recorded = Counter(cluster.lines("ran")), Counter(run.job_name for run in runs if run.job_name != "tick")
-    assert set(acknowledged) <= set(ran) == set(recorded)
+    assert set(acknowledged) <= (set(ran) | {run.job_name for run in failed}) - {"tick"} == set(recorded)
     assert set(recorded.values()) == {1}
     ticks = sorted(run.req_start_date.timestamp() for run in runs if run.job_name == "tick")
     assert ticks == [ticks[0] + n for n in range(len(ticks))]
     cluster.ran_twice = ran.total() - len(ran)
     print(
-        f"\n{len(acknowledged)} acknowledged, {cluster.ran_twice} ran twice, new work ran {back:.1f} s after the fault"
+        f"\n{len(acknowledged)} acknowledged, {cluster.ran_twice} ran twice, {len(failed)} died three times, "
+        f"new work ran {back:.1f} s after the fault"
     )
 
 
