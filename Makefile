@@ -13,7 +13,7 @@ demo: $(READY) ## Run an example for a few seconds, then simulate a month of it
 	@$(BIN)/python examples/demo.py
 
 test: $(READY) ## Run the tests
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 lint: $(READY) ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

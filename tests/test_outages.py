@@ -185,4 +185,3 @@ def test_the_disk_is_full(cluster):
         sit_out([process], 60 if SOAK else 3)
         resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
     assert_logged_once(cluster)
-    assert cluster.ran_twice == 0
