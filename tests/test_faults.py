@@ -243,3 +243,21 @@ def test_random_faults_raise_no_false_alarm_in_work_that_is_safe_to_repeat():
 def test_explore_says_when_no_fault_struck():
     with pytest.warns(RuntimeWarning, match="No fault struck"):
         explore(lambda sim: sim.advance(days=1), 3, faults=True)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_node_that_has_just_thawed_is_not_buried_with_the_run_that_it_then_claims(seed):
+    async def main(sim):
+        a, b = Scheduler("jobs.db"), Scheduler("jobs.db")
+        Work(a, lasts=SECOND), Work(a, "once", lasts=MINUTE)
+        async with a, b:
+            await a.submit("work")
+            await a.submit("once", name="j", delay=5 * SECOND, restart_on_recovery=False)
+            await sim.advance()
+            sim.freeze(a, frozen * SECOND / 4)
+            sim.latency(a, 2 * SECOND), sim.latency(b, SECOND)
+            await sim.advance(minutes=10)
+            return await statuses(b, "j")
+
+    for frozen in range(100, 180):  # noqa: B007
+        assert Simulation(seed=seed).run(main) == ["SUCCEEDED"]
