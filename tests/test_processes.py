@@ -1,6 +1,7 @@
 """Real processes, real signals and real time."""
 
 import signal
+import time
 from collections import Counter
 
 import pytest
@@ -114,6 +115,7 @@ def test_a_second_signal_reaches_a_task_that_blocks_the_loop(cluster):
     name = cluster.call(lambda s: s.submit("blocks_the_loop", [600]))
     eventually(lambda: cluster.lines("started"))
     process.send_signal(signal.SIGINT)
+    time.sleep(0.5)  # Of two at once, the kernel gives one to another thread, which does not end the task's sleep.
     process.send_signal(signal.SIGTERM)
     assert process.wait(20) == 0
     assert [run.status for run in cluster.call(lambda s: s.job_run_details(name))] == ["STOPPED"]
