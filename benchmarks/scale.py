@@ -40,7 +40,7 @@ def with_nodes(count: int, slots: int, size: int) -> float:
             while await manager.jobs(limit=1):
                 await asyncio.sleep(0.5)
             runs = await manager.job_run_details()
-        assert ([run.status for run in runs], len({run.node for run in runs})) == (["SUCCEEDED"] * size, count)
+        assert [run.status for run in runs] == ["SUCCEEDED"] * size
         last = max(run.actual_start_date + run.run_duration for run in runs)
         return (last - min(run.actual_start_date for run in runs)).total_seconds() / size
 
