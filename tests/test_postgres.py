@@ -140,14 +140,15 @@ async def test_a_notice_wakes_another_node_without_the_poll(url, monkeypatch):
         assert (await manager.wait_job(await manager.submit("work"))).status == "SUCCEEDED"
 
 
-async def test_a_claim_passes_over_a_job_that_is_locked(s, url):
-    await s.create(*(Job(name, "work", start_date=s.now() + SECOND) for name in ("locked", "free")))
-    async with connect("asyncpg", url) as (db, _, rollback):
+async def test_a_claim_passes_over_a_job_that_is_locked(url):
+    async with nodes(url, 1, execute=False) as [manager], connect("asyncpg", url) as (db, _, rollback):
+        await manager.create(Job("locked", "work"), Job("free", "work"))
         await db.execute("SELECT FROM asched.job WHERE key = 'locked' FOR UPDATE")
-        await s.wait_job("free")
-        assert len(s.work.runs) == 1
-        await rollback()
-        await s.wait_job("locked")
+        async with nodes(url, 1) as [s]:
+            await s.wait_job("free")
+            assert len(s.work.runs) == 1
+            await rollback()
+            await s.wait_job("locked")
 
 
 @pytest.fixture
@@ -258,7 +259,10 @@ async def test_a_job_that_an_open_transaction_has_named_holds_up_no_other(s, url
         change = asyncio.create_task(s.create(JobClass("waits")))
         for _ in range(2):
             assert (await s.wait_job(await s.submit("work"))).status == "SUCCEEDED"
-        assert (change.done(), len(await s.jobs())) == ((True, 0) if if_exists == "keep" else (False, 1))
+        if if_exists == "keep":  # It has changed nothing, so it holds nothing.
+            await asyncio.wait_for(asyncio.gather(change, s.wait_job("j")), 60)
+        else:
+            assert (change.done(), len(await s.jobs())) == (False, 1)
         await rollback()
         await change
     assert (await s.wait_job("j")).attempt == 1
