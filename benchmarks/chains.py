@@ -1,19 +1,18 @@
 """What a step costs beside a plain job, and what a full class costs the other jobs. All tasks return a number."""
 
 import asyncio
-import tempfile
 import time
 from datetime import timedelta
 from functools import partial
 
 from asched import Chain, Job, JobClass, Rule, Scheduler, Step
+from benchmarks.common import on
 from benchmarks.harness import Workload
 
 
-def timed(work, store: str, slots: int, size: int) -> float:
-    async def main(folder: str) -> float:
-        path = store if store == ":memory:" else f"{folder}/jobs.db"
-        async with Scheduler(path, max_concurrency=slots, drain=timedelta(0)) as scheduler:
+def timed(work, medium: str, slots: int, size: int) -> float:
+    async def main(address: str, size: int) -> float:
+        async with Scheduler(address, max_concurrency=slots, drain=timedelta(0)) as scheduler:
 
             @scheduler.task
             async def one() -> int:
@@ -27,8 +26,7 @@ def timed(work, store: str, slots: int, size: int) -> float:
         assert sum(run.result or 0 for run in runs) == size
         return seconds / size
 
-    with tempfile.TemporaryDirectory() as folder:
-        return asyncio.run(main(folder))
+    return on(medium, main, size)
 
 
 async def plain_jobs(scheduler: Scheduler, size: int):
@@ -74,24 +72,27 @@ async def chain_runs(shape, share: int, scheduler: Scheduler, size: int):
     return start
 
 
-def steps(title: str, store: str, slots: int, shapes: dict) -> Workload:
-    contenders = {"plain jobs": partial(timed, plain_jobs, store, slots)}
+def steps(title: str, medium: str, slots: int, shapes: dict) -> Workload:
+    contenders = {"plain jobs": partial(timed, plain_jobs, medium, slots)}
     for name, shape in shapes.items():
         for share, label in ((10, "a tenth as long, ten times"), (1, "once")):
-            contenders[f"{name}, {label}"] = partial(timed, partial(chain_runs, shape, share), store, slots)
+            contenders[f"{name}, {label}"] = partial(timed, partial(chain_runs, shape, share), medium, slots)
     return Workload(title, "µs a step", 1_000, 30, contenders)
 
 
 WORKLOADS = {}
-for name, store in (("memory", ":memory:"), ("sqlite", "file")):
-    WORKLOADS[f"line-{name}"] = steps(
-        f"{{size:,}} steps one after another, on {name}", store, 1, {"after=": line, "rules": line_of_rules}
+for medium in ("memory", "sqlite"):
+    WORKLOADS[f"line-{medium}"] = steps(
+        f"{{size:,}} steps one after another, on {medium}", medium, 1, {"after=": line, "rules": line_of_rules}
     )
-    WORKLOADS[f"fan-{name}"] = steps(f"{{size:,}} steps side by side, on {name}", store, 100, {"after=": fan})
-    WORKLOADS[f"class-{name}"] = Workload(
-        f"{{size:,}} jobs on {name}, beside a full class with ten times as many waiting",
+    WORKLOADS[f"fan-{medium}"] = steps(f"{{size:,}} steps side by side, on {medium}", medium, 100, {"after=": fan})
+    WORKLOADS[f"class-{medium}"] = Workload(
+        f"{{size:,}} jobs on {medium}, beside a full class with ten times as many waiting",
         "µs a job",
         5_000,
         30,
-        {"alone": partial(timed, plain_jobs, store, 100), "beside it": partial(timed, beside_a_full_class, store, 101)},
+        {
+            "alone": partial(timed, plain_jobs, medium, 100),
+            "beside it": partial(timed, beside_a_full_class, medium, 101),
+        },
     )

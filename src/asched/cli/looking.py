@@ -9,6 +9,7 @@ import typer
 from asched.cli.live import AnyName, Json, Limit, Name, Store, command_line, on_store, own_name
 from asched.cli.output import paragraph, records, say, table
 from asched.errors import InvalidValueError
+from asched.names import with_step
 
 if TYPE_CHECKING:
     from asched import JobInfo, LogEntry, RunDetails, RunningStep, Scheduler
@@ -63,7 +64,7 @@ def _steps_table(steps: "list[RunningStep]") -> None:
 
 
 def _with_step(record: "RunDetails | LogEntry") -> str:
-    return record.job_name if record.step_name is None else f"{record.job_name}.{record.step_name}"
+    return with_step(record.job_name, record.step_name)
 
 
 def show(name: Name, store: Store = None, as_json: Json = False) -> None:

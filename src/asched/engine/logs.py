@@ -4,6 +4,7 @@ import logging
 
 from asched.core.rows import Entry
 from asched.instants import SECOND
+from asched.names import with_step
 
 logger = logging.getLogger("asched")
 
@@ -22,7 +23,7 @@ def log_entry(entry: Entry) -> None:
     level = _LEVELS.get(entry.status or entry.operation, logging.INFO)
     if not logger.isEnabledFor(level):
         return
-    name = entry.job_name if entry.step is None else f"{entry.job_name}.{entry.step}"
+    name = with_step(entry.job_name, entry.step)
     info = f": {entry.info}" if entry.info else ""
     details = entry.details
     fields = {

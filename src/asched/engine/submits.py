@@ -60,14 +60,14 @@ class Submits:
     async def _write(self, caller: object) -> None:
         """A group takes what is ready, and never waits for more."""
         waiting = self._waiting[caller]
-        while group := waiting[:_GROUP]:
-            group = [(job, outcome) for job, outcome in group if not outcome.done()]
-            size, outcomes = min(len(waiting), _GROUP), list[str | BaseException]()
+        while taken := waiting[:_GROUP]:
+            group = [(job, outcome) for job, outcome in taken if not outcome.done()]
+            outcomes: Sequence[str | BaseException]
             try:
-                outcomes += await self._change(partial(make, [job for job, _ in group], self._node.salt))
+                outcomes = await self._change(partial(make, [job for job, _ in group], self._node.salt))
             except Exception as error:
-                outcomes += [error] * len(group)
-            del waiting[:size]
+                outcomes = [error] * len(group)
+            del waiting[: len(taken)]
             for (_, outcome), value in zip(group, outcomes, strict=True):
                 if not outcome.done():
                     outcome.set_result(value)

@@ -20,7 +20,7 @@ from asched.engine.settings import Settings
 from asched.engine.tasks import Body, Task
 from asched.errors import JobError, NotFoundError, suggest
 from asched.instants import to_instant, to_micros
-from asched.names import key_of
+from asched.names import key_of, with_step
 from asched.scheduler import Scheduler
 from asched.sim.simulation import Simulation
 from asched.sim.world import SimulatedWorld
@@ -200,7 +200,7 @@ class _DryWorld(SimulatedWorld):
         if details is not None:
             lane.attempts[what] += 1
             if self._scenario.keep_spans and job.claim is not None and job.claim.node:
-                name = entry.job_name if entry.step is None else f"{entry.job_name}.{entry.step}"
+                name = with_step(entry.job_name, entry.step)
                 late = max(0, details.started - job.claim.run.due)
                 self._run.result.spans.append(
                     Span(name, details.started, details.started + details.duration, late, what)

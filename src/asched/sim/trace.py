@@ -5,6 +5,7 @@ from itertools import islice
 
 from asched.core.rows import Entry, JobState
 from asched.instants import show
+from asched.names import with_step
 
 KEPT = 200_000
 
@@ -30,6 +31,6 @@ def _words(item: Item) -> str:
     if isinstance(item, tuple):
         name, before, after = item
         return f"{name} {before or 'is made'} -> {after or 'is dropped'}"
-    name = item.job_name if item.step is None else f"{item.job_name}.{item.step}"
+    name = with_step(item.job_name, item.step)
     attempt = f" {item.status}, attempt {item.details.attempt} on {item.details.node}" if item.details else ""
     return f"{name} {item.operation}{attempt}{f' ({item.info})' if item.info else ''}"

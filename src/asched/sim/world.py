@@ -16,6 +16,7 @@ from asched.engine.tasks import Body, Task
 from asched.engine.world import World
 from asched.errors import StoreError
 from asched.instants import SECOND, to_instant, to_micros
+from asched.names import with_step
 from asched.scheduler import Scheduler
 from asched.sim.checker import Checker
 from asched.sim.clock import VirtualClock
@@ -145,7 +146,7 @@ class SimulatedWorld(World):
                 add(now, name, entry)
             old, new = None if isinstance(happening, Create) else before.state, after.state if after else None
             if old is not new and (after is not None or before.step is None):
-                add(now, name, (before.name if before.step is None else f"{before.name}.{before.step.path}", old, new))
+                add(now, name, (with_step(before.name, before.step.path if before.step else None), old, new))
             run = after and (after.claim.run if after.claim else after.request or after.retry)
             if run and run.deaths >= MAX_DEATHS - 1:
                 self.suspects.add((link.address, before.id))

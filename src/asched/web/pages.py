@@ -24,7 +24,7 @@ from asched import (
 )
 from asched.advice import advise, how_long, schedule_in_words, settings_of, when
 from asched.instants import DAY, to_instant, to_micros
-from asched.names import key_of
+from asched.names import key_of, with_step
 from asched.timeline import COLUMNS, Axis, Span, draw, templates
 from asched.web.graph import HEIGHT, WIDTH, Graph, graph
 
@@ -177,8 +177,7 @@ class Pages:
 
 
 def _row(job_name: str, step_name: str | None) -> str:
-    name = "(one-off jobs)" if job_name.startswith("JOB$_") else job_name
-    return name if step_name is None else f"{name}.{step_name}"
+    return with_step("(one-off jobs)" if job_name.startswith("JOB$_") else job_name, step_name)
 
 
 def _lateness(run: RunDetails) -> int:

@@ -46,10 +46,7 @@ class PostgresStore:
     async def open(self) -> None:
         try:
             with explained(self._url):
-                db = await self._writer.open()
-                await schema.prepare(db, self._url)
-                async with db.transaction():
-                    self._identity = await db.fetchval("SELECT value FROM asched.meta WHERE name = 'identity'")
+                self._identity = await schema.prepare(await self._writer.open(), self._url)
         except BaseException:
             await self.close()
             raise

@@ -41,10 +41,14 @@ _CURES = {
 _chance = random.SystemRandom()
 
 
+def cause_of(error: BaseException) -> str:
+    return str(error).partition("\n")[0].rstrip(".")
+
+
 def explain(url: Url, error: BaseException) -> StoreError:
     code = str(getattr(error, "sqlstate", ""))
     cure = _CURES.get(code) or _CURES.get(code[:2], "Check that the server runs and can be reached.")
-    cause = str(error).partition("\n")[0].rstrip(".") or f"no answer in {PATIENCE:g} s"
+    cause = cause_of(error) or f"no answer in {PATIENCE:g} s"
     return StoreError(f"The store {url} cannot be used: {cause}. {cure}")
 
 
@@ -186,7 +190,7 @@ class Connection:
             ]
         check = f"SELECT FROM asched.meta WHERE name = 'format' AND value = {FORMAT}"
         if await self._db.execute("; ".join([*statements, _PLANNING, check])) != "SELECT 1":
-            refuse_other_format(await self._db.fetchval(QUERIES["meta"].replace(":name", "'format'")), self._url)
+            refuse_other_format(dict(await self._db.fetch(QUERIES["meta"]))["format"], self._url)
 
     async def _undo(self, cause: BaseException) -> None:
         try:

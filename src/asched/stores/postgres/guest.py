@@ -12,8 +12,8 @@ import asyncpg
 
 from asched.errors import InvalidValueError, StoreError
 from asched.stores.address import Url
-from asched.stores.postgres.connection import CONFLICTS
-from asched.stores.postgres.transaction import Fetch, Lock, MustBeAlone, PostgresTransaction
+from asched.stores.postgres.connection import CONFLICTS, cause_of
+from asched.stores.postgres.transaction import QUERIES, Fetch, Lock, MustBeAlone, PostgresTransaction
 from asched.stores.protocol import Operation, T
 from asched.stores.sql import driver_of, refuse_other_format
 
@@ -75,7 +75,7 @@ async def run_as_guest(connection: object, url: Url, identity: int, operation: O
             await _uninterrupted(fetch, ["SAVEPOINT asched" if nested else "BEGIN"])
             tx = PostgresTransaction(fetch, "guest", alone)
             await fetch(Lock.DEFINITIONS.taken(alone=bool(alone)), ())
-            meta = dict(await fetch("SELECT name, value FROM asched.meta", ()))
+            meta = dict(await fetch(QUERIES["meta"], ()))
             if meta["identity"] != identity:
                 raise elsewhere
             refuse_other_format(meta["format"], url)
@@ -99,5 +99,4 @@ async def run_as_guest(connection: object, url: Url, identity: int, operation: O
                     raise elsewhere from None
                 if code != _NAME_TAKEN or (tries := tries + 1) == _TRIES:
                     cure = _AGAIN if code in CONFLICTS else "Pass one that is open, and whose transaction can write."
-                    cause = str(error).partition("\n")[0].rstrip(".")
-                    raise StoreError(f"The connection to {url} cannot be used: {cause}. {cure}") from error
+                    raise StoreError(f"The connection to {url} cannot be used: {cause_of(error)}. {cure}") from error

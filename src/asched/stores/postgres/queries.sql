@@ -2,7 +2,7 @@
 -- braces holds only in a write, and a FOR SHARE in braces only on a caller's connection.
 
 -- name: meta
-SELECT value FROM asched.meta WHERE name = :name;
+SELECT name, value FROM asched.meta;
 
 -- name: take_serials
 SELECT nextval('asched.serial') FROM generate_series(1, :count::bigint);

@@ -3,7 +3,7 @@
 from typing import Any
 
 from asched.errors import StoreError
-from asched.stores.postgres.transaction import Lock
+from asched.stores.postgres.transaction import QUERIES, Lock
 from asched.stores.sql import read_sql, refuse_other_format
 
 # By a query, since to_regclass may answer from a cache that is older than the lock.
@@ -14,7 +14,8 @@ async def exists(db: Any) -> bool:
     return bool(await db.execute(_TABLES) == "SELECT 1")
 
 
-async def prepare(db: Any, store: str) -> None:
+async def prepare(db: Any, store: str) -> int:
+    """Gives the store's identity."""
     if not await exists(db):
         if (encoding := db.get_settings().server_encoding) not in ("UTF8", "SQL_ASCII"):
             raise StoreError(f"The store {store} has the encoding {encoding}, which lacks letters. Use one in UTF8.")
@@ -26,4 +27,6 @@ async def prepare(db: Any, store: str) -> None:
                     await db.execute("CREATE SCHEMA asched")
                 await db.execute("".join(read_sql(__package__, name) for name in ("schema.sql", "views.sql")))
     async with db.transaction():
-        refuse_other_format(await db.fetchval("SELECT value FROM asched.meta WHERE name = 'format'"), store)
+        meta = dict(await db.fetch(QUERIES["meta"]))
+    refuse_other_format(meta["format"], store)
+    return int(meta["identity"])
