@@ -77,7 +77,10 @@ def brief(value: object) -> str:
     """A value as a message shows it: on one line, and cut if it is long."""
     if isinstance(value, int) and value.bit_length() > 256:
         return "a huge number"
-    text = repr(value[:200] if isinstance(value, str) else value)
+    try:
+        text = repr(value[:200] if isinstance(value, str) else value)
+    except RecursionError:
+        return f"a deeply nested {type(value).__name__}"
     return text if len(text) <= 100 else f"{text[:97]}..."
 
 

@@ -39,7 +39,7 @@ def _value(name: str, text: str, kind: str, zone: ZoneInfo, now: datetime) -> ob
     if name == "arguments":
         try:
             return json.loads(text)
-        except ValueError:
+        except (ValueError, RecursionError):
             raise InvalidValueError(
                 """arguments is no JSON. Write a list or an object, such as '{"user": 7}'."""
             ) from None

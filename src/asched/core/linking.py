@@ -80,8 +80,8 @@ def _overriding(program: ProgramSpec, given: str) -> str:
     if type(old) is not type(new):
         return given
     if isinstance(old, dict):
-        return payloads.encode("arguments", old | new)
-    return payloads.encode("arguments", [a if b == GAP else b for a, b in zip_longest(old, new, fillvalue=GAP)])
+        return payloads.encode_arguments(old | new)
+    return payloads.encode_arguments([a if b == GAP else b for a, b in zip_longest(old, new, fillvalue=GAP)])
 
 
 @contextmanager

@@ -1,14 +1,22 @@
 """Arguments and results as the JSON text that the store holds."""
 
 import json
+from collections.abc import Callable
+from functools import partial
 from pathlib import PurePath
 from typing import Any
 
 import msgspec
 
+from asched.core import models
 from asched.core.checks import MAX_BYTES
+from asched.core.comparing import is_model
 from asched.errors import IncompleteError, InvalidValueError
 
+MAX_DEPTH = 200
+
+_TOO_DEEP = f"it is nested past the limit of {MAX_DEPTH} levels"
+_CONTAINERS = (list, tuple, dict, set, frozenset)
 _ENCODER = json.JSONEncoder(allow_nan=False, ensure_ascii=False, separators=(",", ":"))
 
 
@@ -22,30 +30,47 @@ UNDEFINED = _Undefined()
 GAP = {"$undefined": True}
 
 
-def _lower(value: Any) -> Any:
+def _lower(dump_model: Callable[[Any], Any], value: Any) -> Any:
     if value is UNDEFINED:
         return GAP
     if isinstance(value, PurePath):
         return str(value)
-    if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json", by_alias=True)
+    if is_model(value):
+        return dump_model(value)
     raise TypeError(f"a value of type {type(value).__name__} has no JSON form")
 
 
 def _lift(kind: Any, value: Any) -> Any:
     if hasattr(kind, "model_validate"):
-        return kind.model_validate(value)
+        return models.load(kind, value)
     return kind(value) if isinstance(kind, type) and issubclass(kind, PurePath) else value
 
 
+_LOWER_ARGUMENT, _LOWER_RESULT = partial(_lower, models.dump_argument), partial(_lower, models.dump_result)
+
+
+def encode_arguments(arguments: object) -> str:
+    """Arguments are converted back to the types that their task has annotated."""
+    return _encode("arguments", arguments, _LOWER_ARGUMENT)
+
+
 def encode(what: str, value: object) -> str:
+    """For a result or a payload, which is read as plain JSON."""
+    return _encode(what, value, _LOWER_RESULT)
+
+
+def _encode(what: str, value: object, lower: Callable[[Any], Any]) -> str:
     try:
+        _check_shape(value)
         # The standard encoder writes the text, since msgspec's would turn NaN into null unasked.
-        text = _ENCODER.encode(msgspec.to_builtins(value, str_keys=True, enc_hook=_lower))
+        text = _ENCODER.encode(plain := msgspec.to_builtins(value, str_keys=True, enc_hook=lower))
         size = len(text.encode())
+        if text.count("[") + text.count("{") > MAX_DEPTH:  # Objects may have added levels.
+            _check_shape(plain)
     except (TypeError, ValueError, RecursionError) as error:
+        cause = _TOO_DEEP if isinstance(error, RecursionError) else error
         raise InvalidValueError(
-            f"{what} cannot be stored as JSON: {error}. Pass plain data, such as an id, in its place."
+            f"{what} cannot be stored as JSON: {cause}. Pass plain data, such as an id, in its place."
         ) from None
     if size > MAX_BYTES:
         raise InvalidValueError(
@@ -53,6 +78,31 @@ def encode(what: str, value: object) -> str:
             "Keep the data elsewhere and pass its id or path."
         )
     return text
+
+
+def _check_shape(value: object) -> None:
+    """Goes a level at a time, so that it soon refuses what is too deep or too large, or contains itself."""
+    level, items = [value], 0
+    for _ in range(MAX_DEPTH + 1):
+        if not (containers := [each for each in level if isinstance(each, _CONTAINERS)]):
+            return
+        if (items := items + sum(map(len, containers))) > MAX_BYTES:
+            raise ValueError("it has too many items for the limit of 1 MiB")
+        level = []
+        for each in containers:
+            if isinstance(each, dict):
+                _check_keys(each)
+                level += each.values()
+            else:
+                level += each
+    raise ValueError(_TOO_DEEP)
+
+
+def _check_keys(mapping: dict[Any, Any]) -> None:
+    if any(type(key) is not str for key in mapping):
+        texts = msgspec.to_builtins(dict.fromkeys(mapping), str_keys=True, enc_hook=_LOWER_RESULT)
+        if len(texts) < len(mapping):
+            raise ValueError("two keys of a dict are the same as text")
 
 
 def decode(text: str) -> Any:

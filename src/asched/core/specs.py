@@ -56,7 +56,7 @@ def to_spec(definition: Definition | Step, default_zone: str, name_of: Callable[
         if name in ACTIONS:
             value = name_of(value)
         elif name == "arguments":
-            value = payloads.encode("arguments", value)
+            value = payloads.encode_arguments(value)
         elif name == "steps":
             value = tuple(to_spec(step, default_zone, name_of) for step in value)
         elif name == "rules":

@@ -1,12 +1,12 @@
 """The tasks and declared jobs of one scheduler: the part of a schedule that is code."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from asched.core import checks
+from asched.core import checks, payloads
 from asched.core.chains.definition import Chain
-from asched.core.definitions import Definition, Job
+from asched.core.definitions import Definition, Job, Program
 from asched.core.linking import Library
 from asched.core.planning import check_fires
 from asched.core.rows import Declaration, DefinitionRow, JobRow, Spec
@@ -61,6 +61,7 @@ class Registry:
     def check_declarable(self, definitions: Sequence[Definition], now: int) -> None:
         """Refuses definitions that could not work with just this program's tasks and declarations."""
         new = {key_of(each.name): self.stored(each) for each in definitions}
+        self.check_program_arguments(definitions, {})
         others = {key: self.stored(each) for key, each in self._declared.items() if not isinstance(each, Job)}
         rows = {
             key: DefinitionRow(0, each.name, key, each.spec, now, each.enabled)
@@ -76,7 +77,43 @@ class Registry:
                 library.check(rows[key])
 
     def declarations(self) -> dict[str, Declaration]:
-        return {key: self.stored(each) for key, each in self._declared.items()}
+        declarations = {key: self.stored(each) for key, each in self._declared.items()}
+        self.check_program_arguments(list(self._declared.values()), {})
+        return declarations
+
+    def programs_named(self, definitions: Sequence[Definition]) -> set[str]:
+        """The keys of what is given arguments, and is no task of this node: it may be a program in the store."""
+        return {key for each in definitions for key, _, _ in self._calls_in(each) if key not in self.tasks}
+
+    def check_program_arguments(self, definitions: Sequence[Definition], stored: Mapping[str, str]) -> None:
+        """Refuses values that would change on their way through a program. `stored` has the task of each, by key."""
+        actions = dict(stored)
+        for each in [
+            *(self._declared[key] for key in self.programs_named(definitions) & self._declared.keys()),
+            *definitions,
+        ]:
+            if isinstance(each, Program):
+                actions[key_of(each.name)] = self._action_name(each.program_action)
+        for each in definitions:
+            for key, given, with_event in self._calls_in(each):
+                if key in actions and (task := self.tasks.get(key_of(actions[key]))) is not None:
+                    try:
+                        task.check_values(given, payloads.encode_arguments(given), with_event=with_event)
+                    except InvalidValueError as error:
+                        raise error.about(f"{type(each).__name__} {each.name!r}") from None
+
+    @staticmethod
+    def _calls_in(definition: Definition) -> list[tuple[str, object, bool]]:
+        """What it gives arguments to by name: that key, the arguments, and whether an event goes with them."""
+        calls: list[tuple[object, object, bool]] = []
+        if isinstance(definition, Program):
+            calls = [(definition.name, definition.arguments, False)]
+        elif isinstance(definition, Job):
+            action = definition.program_name or definition.job_action
+            calls = [(action, definition.arguments, definition.event is not None)]
+        elif isinstance(definition, Chain):
+            calls = [(step.action, step.arguments, False) for step in definition.steps]
+        return [(key_of(action), given, event) for action, given, event in calls if given and isinstance(action, str)]
 
     def stored(
         self, definition: Definition, default_zone: str | None = None, *, check_arguments: bool = True
@@ -90,6 +127,8 @@ class Registry:
                 except IncompleteError:
                     if definition.enabled:
                         raise
+                    task = self.tasks[key_of(spec.job_action)]
+                    task.check_values(definition.arguments, spec.arguments, with_event=definition.event is not None)
             elif check_arguments and isinstance(definition, Chain) and definition.enabled:
                 for step, stored in zip(definition.steps, spec.steps, strict=True):
                     self._check(stored.action, step.arguments, stored.arguments, False, f"step {step.name!r}")

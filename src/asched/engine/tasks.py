@@ -5,16 +5,26 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from hashlib import blake2b
+from typing import Any, get_type_hints
 
 import msgspec
 
 from asched.core import payloads
+from asched.core.comparing import difference_of_argument, lacks_keys
 from asched.errors import IncompleteError, InvalidValueError, brief
 from asched.names import key_of
 
 _Parameter = inspect.Parameter
 Call = tuple[Sequence[Any], Mapping[str, Any]]
+
+if sys.version_info >= (3, 14):
+    from annotationlib import Format
+
+    # Else a name that is imported only under TYPE_CHECKING is a NameError.
+    _SIGNATURE_OPTIONS: dict[str, Any] = {"annotation_format": Format.FORWARDREF}
+else:
+    _SIGNATURE_OPTIONS: dict[str, Any] = {}
 
 
 class Body:
@@ -37,13 +47,20 @@ class Task:
         # Read on first use: annotations may name classes that are defined after the task.
         function = self.body.function
         try:
-            signature = inspect.signature(function)
+            signature = inspect.signature(function, **_SIGNATURE_OPTIONS)
         except ValueError:  # Some built-in functions do not tell.
             return inspect.signature(lambda *args, **kwargs: None)
         module = sys.modules.get(getattr(getattr(function, "func", function), "__module__", ""))
         names = getattr(inspect.unwrap(function), "__globals__", vars(module) if module else {})
         parameters = signature.parameters.values()
         return signature.replace(parameters=[p.replace(annotation=_type(p.annotation, names)) for p in parameters])
+
+    @cached_property
+    def version(self) -> str:
+        """The same on all nodes whose task of this name takes the same arguments."""
+        parameters = self._signature.parameters.values()
+        shape = [(p.name, p.kind.name, p.default is p.empty, _schema(p.annotation)) for p in parameters]
+        return blake2b(repr(shape).encode(errors="replace"), digest_size=6).hexdigest()
 
     @cached_property
     def _needs_arguments(self) -> bool:
@@ -66,15 +83,12 @@ class Task:
             raise kind(f"arguments do not fit task {self.name!r}: {mismatch}. It takes {takes}.")
         payloads.check_no_gaps(arguments)
         parameters = self._signature.parameters
-        positional = [p for p in parameters.values() if p.kind <= _Parameter.VAR_POSITIONAL]
-        named = {p.name: p for p in parameters.values() if p.kind in _BY_NAME}
-        rest = next((p for p in parameters.values() if p.kind is _Parameter.VAR_KEYWORD), None)
         return (
             [
-                value if with_event and not at else self._convert(positional[min(at, len(positional) - 1)], value)
+                value if with_event and not at else self._convert(_parameter_for(parameters, at), value)
                 for at, value in enumerate(args)
             ],
-            {name: self._convert(named.get(name, rest), value) for name, value in kwargs.items()},
+            {name: self._convert(_parameter_for(parameters, name), value) for name, value in kwargs.items()},
         )
 
     def _has_room_for_event(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
@@ -83,21 +97,41 @@ class Task:
             return False
         return plain[0].name == "event" or len(args) < sum(p.default is p.empty and p.name not in kwargs for p in plain)
 
+    def takes_whole(self, arguments: str, *, with_event: bool) -> bool:
+        """Whether stored arguments fit, and no field of theirs would be ignored."""
+        try:
+            args, kwargs = self.call_for(arguments, with_event or None)
+            stored = payloads.decode(arguments)
+            arrives = kwargs if isinstance(stored, dict) else args[len(args) - len(stored) :]
+            return not lacks_keys(stored, payloads.decode(payloads.encode_arguments(arrives)))
+        except Exception:  # A validator may raise anything.
+            return False
+
     def check(self, given: Any, stored: str, *, with_event: bool) -> None:
         """Refuses arguments that do not fit the function, or would reach it as something else."""
         args, kwargs = self.call_for(stored, with_event or None)
-        if not given or getattr(
-            self.body.function, "takes_text", False
-        ):  # A date or a path is meant to arrive as its text.
-            return
-        places = given.items() if isinstance(given, dict) else enumerate(given)
-        for place, value in places:
-            arrives = kwargs[place] if isinstance(place, str) else args[place - len(given)]
-            if not _survives(value, arrives):
-                raise InvalidValueError(
-                    f"arguments[{place!r}]={brief(value)} is no JSON, and would reach task {self.name!r} as "
-                    f"{brief(arrives)}. Annotate that parameter with its type, or pass plain JSON."
-                )
+        for place, value in given.items() if isinstance(given, dict) else enumerate(given):
+            self._check_arrival(place, value, kwargs[place] if isinstance(place, str) else args[place - len(given)])
+
+    def check_values(self, given: Any, stored: str, *, with_event: bool) -> None:
+        """For some of the arguments, as a program or its job has: refuses those that would arrive as something else."""
+        decoded, parameters = payloads.decode_arguments(stored), self._signature.parameters
+        skipped = int(with_event and self._has_room_for_event(() if isinstance(given, dict) else given, {}))
+        for place, value in given.items() if isinstance(given, dict) else enumerate(given):
+            if value is not payloads.UNDEFINED:
+                parameter = _parameter_for(parameters, place if isinstance(place, str) else place + skipped)
+                if parameter is not None:
+                    self._check_arrival(place, value, self._convert(parameter, decoded[place]))
+
+    def _check_arrival(self, place: str | int, value: object, arrives: object) -> None:
+        if getattr(self.body.function, "takes_text", False) and not isinstance(value, bytes | bytearray):
+            return  # A date or a path is meant to arrive as its text.
+        if (path := difference_of_argument(value, arrives)) is not None:
+            raise InvalidValueError(
+                f"arguments[{place!r}]={brief(value)} would reach task {self.name!r} as {brief(arrives)}"
+                f"{path and f', which differs at {path}'}. "
+                "Annotate that parameter with its exact type, or pass plain JSON."
+            )
 
     def _mismatch(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
         parameters = list(self._signature.parameters.values())
@@ -144,20 +178,33 @@ def _type(annotation: object, names: dict[str, Any]) -> object:
         return Any
     with suppress(Exception):
         holder = type("Holder", (), {"__annotations__": {"value": annotation}})
-        resolved = inspect.get_annotations(holder, globals=names, eval_str=True)["value"]
+        resolved = get_type_hints(holder, names, {}, include_extras=True)["value"]
         msgspec.json.Decoder(resolved)
         return resolved
     return Any
 
 
-def _survives(given: object, arrives: object) -> bool:
-    if given is None or isinstance(given, str | int | float):
-        return True
-    if isinstance(given, list | tuple) and isinstance(arrives, list | tuple):
-        return all(map(_survives, given, arrives))
-    if isinstance(given, dict) and isinstance(arrives, dict):
-        keys_survive = all(
-            isinstance(old, str) or isinstance(new, type(old)) for old, new in zip(given, arrives, strict=False)
-        )
-        return keys_survive and all(map(_survives, given.values(), arrives.values()))
-    return isinstance(given, list | tuple | dict | type(arrives)) or given == arrives
+def _parameter_for(parameters: Mapping[str, _Parameter], place: str | int) -> _Parameter | None:
+    """The one that takes the argument with this name, or at this position."""
+    if isinstance(place, str):
+        if place in parameters and parameters[place].kind in _BY_NAME:
+            return parameters[place]
+        return next((p for p in parameters.values() if p.kind is _Parameter.VAR_KEYWORD), None)
+    for at, parameter in enumerate(parameters.values()):
+        if parameter.kind is _Parameter.VAR_POSITIONAL or (at == place and parameter.kind < _Parameter.VAR_POSITIONAL):
+            return parameter
+    return None
+
+
+def _schema(annotation: object) -> object:
+    """What an annotation takes, down to the fields of its classes."""
+
+    def of_other_class(kind: Any) -> Any:
+        return kind.model_json_schema() if hasattr(kind, "model_json_schema") else {"title": kind.__name__}
+
+    if annotation is Any:
+        return None
+    try:
+        return msgspec.json.schema(annotation, schema_hook=of_other_class)
+    except Exception:  # Not every type has a schema.
+        return str(annotation)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from asched.core.definitions import Definition, Job, check_attribute_names
 from asched.core.inputs import Disable, Drop, Enable, Input, Replace, Reschedule, Update
-from asched.core.rows import ClassSpec, Declaration, DefinitionRow, EventRow, JobRow, ScheduleSpec, Spec
+from asched.core.rows import ClassSpec, Declaration, DefinitionRow, EventRow, JobRow, ProgramSpec, ScheduleSpec, Spec
 from asched.core.specs import KINDS, definition_of, kind_name
 from asched.engine import catalog, events, submits
 from asched.engine.batch import Batch, find, find_job
@@ -34,13 +34,27 @@ def _policy(if_exists: object) -> str:
     return policy
 
 
+async def _check_program_arguments(node: Node, definitions: Sequence[Definition], tx: Transaction) -> None:
+    """Only the store knows which task a program runs, and only this call has the values as they were given."""
+    keys = node.registry.programs_named(definitions)
+    rows = await tx.definitions(keys) if keys else {}
+    stored = {key: row.spec.program_action for key, row in rows.items() if isinstance(row.spec, ProgramSpec)}
+    node.registry.check_program_arguments(definitions, stored)
+
+
 async def create(session: Session, definitions: Sequence[Definition], if_exists: IfExists, connection: object) -> None:
     policy, planned = _policy(if_exists), {}
     for each in definitions:
         if (key := key_of(each.name)) in planned:
             raise AlreadyExistsError(f"The name {each.name!r} is given twice in one call. Rename one of the two.")
         planned[key] = session.node.registry.stored(each)
-    await session.change(partial(_store, session.node, planned, policy, session.node.origin()), connection)
+    origin = session.node.origin()
+
+    async def operation(batch: Batch) -> None:
+        await _check_program_arguments(session.node, definitions, batch.tx)
+        await _store(session.node, planned, policy, origin, batch)
+
+    await session.change(operation, connection)
 
 
 async def _store(node: Node, planned: Mapping[str, Declaration], policy: str, origin: str | None, batch: Batch) -> None:
@@ -85,6 +99,8 @@ async def submit(
     if delay is not None:
         job = dataclasses.replace(job, start_date=to_datetime(min(node.now() + delay, LAST_INSTANT)))
     new, origin = node.registry.stored(job), node.origin()
+    if node.registry.programs_named([job]):
+        await node.read(partial(_check_program_arguments, node, [job]))
 
     if named:
         await session.change(partial(_store, node, {key_of(job.name): new}, policy, origin), connection)
@@ -115,11 +131,13 @@ async def modify(
         written = row.spec.as_written if isinstance(row, JobRow) else row.spec
         attributes = change(definition_of(row.name, written, row.enabled)) if callable(change) else change
         check_attribute_names(attributes, kind=KINDS[type(row.spec)])
+        definition = definition_of(row.name, written, row.enabled, **attributes)
+        call_changed = not _CALL.isdisjoint(attributes)
         new = session.node.registry.stored(
-            definition_of(row.name, written, row.enabled, **attributes),
-            getattr(written, "default_zone", None),
-            check_arguments=not _CALL.isdisjoint(attributes),
+            definition, getattr(written, "default_zone", None), check_arguments=call_changed
         )
+        if call_changed:
+            await _check_program_arguments(session.node, [definition], batch.tx)
         if not isinstance(row, JobRow):
             await _update_definition(batch, row, replace(row, spec=new.spec, enabled=new.enabled))
             return

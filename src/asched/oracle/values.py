@@ -161,7 +161,7 @@ def read(scheduler: Scheduler, attribute: str, value: object) -> Any:
     if attribute in ("start_date", "end_date"):
         return date(scheduler, attribute, value)
     if attribute == "arguments" and isinstance(value, str):
-        with suppress(ValueError):
+        with suppress(ValueError, RecursionError):
             return json.loads(value)
     return _READERS[attribute](attribute, value) if attribute in _READERS else value
 
