@@ -17,6 +17,7 @@ from asched.core.rows import (
     JobRow,
     JobState,
     Lease,
+    LeaseMarks,
     NodeRow,
     Part,
     ProgramSpec,
@@ -177,10 +178,15 @@ async def test_nodes_and_their_leases(opened):
     await add(opened, held(1, 7))
     assert await opened.read(lambda tx: tx.nodes()) == [replace(node, executes=False)]
     assert await opened.read(lambda tx: tx.leases()) == [Lease(7, "n", 30, 1, 123, busy=True)]
-    assert await opened.read(lambda tx: tx.has_node(7))
+    assert await opened.read(lambda tx: tx.nodes_version(7)) == 2
+    await opened.write(lambda tx: tx.mark_lease(7, draining=1, silence=5))
+    await opened.write(lambda tx: tx.mark_lease(7, silence=6))
+    await opened.write(lambda tx: tx.mark_lease(8, silence=7))
+    assert [lease.marks for lease in await opened.read(lambda tx: tx.leases())] == [LeaseMarks(draining=1, silence=6)]
     await opened.write(lambda tx: tx.remove_node(7))
-    assert await opened.read(lambda tx: tx.leases()) == []
-    assert not await opened.read(lambda tx: tx.has_node(7))
+    await opened.write(lambda tx: tx.put_node(replace(node, id=8), Lease(8, "n", 30, marks=LeaseMarks(presence=3))))
+    assert [lease.marks for lease in await opened.read(lambda tx: tx.leases())] == [LeaseMarks(presence=3)]
+    assert await opened.read(lambda tx: tx.nodes_version(7)) is None
 
 
 async def test_a_claim_takes_no_more_from_a_lane_than_there_is_room_for(opened):
@@ -216,8 +222,9 @@ async def test_parts_are_read_in_order_and_only_dated_ones_are_purged(opened):
 
     [(first, _)] = await opened.read(lambda tx: tx.parts("a", 0, 1))
     assert (await left("a"), await left("a", first)) == ([parts[0], parts[2]], parts[2:])
-    await opened.write(lambda tx: tx.delete_parts("a", first))
-    assert await opened.write(lambda tx: tx.purge_parts(3, 9)) == 1
+    assert await opened.read(lambda tx: tx.count_parts("a", first + 2)) == 2
+    assert await opened.write(lambda tx: tx.delete_parts("a", first)) == 1
+    assert await opened.write(lambda tx: tx.purge_parts(3, 9)) == {"a": 1}
     assert (await left("a"), await left("b")) == ([parts[3]], [parts[1]])
     await opened.write(lambda tx: tx.delete_parts("b"))
     assert await left("b") == []

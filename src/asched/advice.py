@@ -5,11 +5,11 @@ import shlex
 from contextlib import suppress
 from datetime import datetime, timedelta, tzinfo
 from typing import Any, NamedTuple
-from zoneinfo import ZoneInfo
 
 from asched import JobInfo, NotFoundError, Scheduler, describe
 from asched.instants import to_micros
 from asched.schedules.wording import counted, duration_words
+from asched.schedules.zones import tzinfo_named
 
 _LOG_SEARCHED = 200
 
@@ -24,7 +24,7 @@ def when(moment: datetime | None, zone: tzinfo | str | None = None) -> str:
     """With no zone, in this machine's."""
     if moment is None:
         return ""
-    return f"{moment.astimezone(ZoneInfo(zone) if isinstance(zone, str) else zone):%Y-%m-%d %H:%M:%S %Z}"
+    return f"{moment.astimezone(tzinfo_named(zone) if isinstance(zone, str) else zone):%Y-%m-%d %H:%M:%S %Z}"
 
 
 def how_long(duration: timedelta | None) -> str:
@@ -69,6 +69,11 @@ async def advise(scheduler: Scheduler, job: JobInfo) -> Advice:
     if job.state == "CHAIN_STALLED":
         why = f"Its chain is stalled{await _since(scheduler, job, 'CHAIN_STALLED')}. Redo or skip a step, or stop it."
         return Advice(why, ("step {} STEP redo", "stop {}"))
+    if job.stuck is not None:
+        why = f"It has been running since {when(job.last_start_date, job.zone)}, but {job.stuck}."
+        return Advice(
+            f"{why} It is taken over once that node's process has ended and a live node runs jobs.", ("nodes",)
+        )
     if job.waiting_for is not None:
         late = job.state != "RUNNING" and job.next_run_date is not None and job.next_run_date <= scheduler.now()
         due = f"It was due at {when(job.next_run_date, job.zone)}, and" if late else "It"
@@ -97,6 +102,4 @@ async def _running(scheduler: Scheduler, job: JobInfo) -> Advice:
             )
         return Advice(f"{since}.", ("stop {}",))
     node = next((run.node for run in await scheduler.running_jobs() if run.job_name == job.name), None)
-    if not any(each.live and each.name == node for each in await scheduler.nodes()):
-        return Advice(f"{since} on {node}, which has gone silent. A live node will take it over.", ("nodes",))
     return Advice(f"{since} on {node}.", ("stop {}",))

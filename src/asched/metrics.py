@@ -30,6 +30,14 @@ class _Metrics(Observer):
             ]
         )
 
+    def start_series(self) -> None:
+        """Prometheus sees no increase in a series that begins at 1."""
+        for task in self._scheduler.task_names:
+            self._lateness.labels(task)
+            self._duration.labels(task)
+            for status in ("SUCCEEDED", "FAILED", "STOPPED"):
+                self._runs.labels(task, status)
+
     def began(self, run: CurrentRun) -> None:
         self._lateness.labels(run.task_name).observe(run.lateness.total_seconds())
 
@@ -39,6 +47,7 @@ class _Metrics(Observer):
 
     async def watch(self) -> None:
         while True:
+            self.start_series()
             try:
                 for state, count in (await self._scheduler.job_counts()).items():
                     self._jobs.labels(state.value).set(count)
@@ -50,4 +59,5 @@ class _Metrics(Observer):
 
 def instrument(scheduler: Scheduler, registry: CollectorRegistry = REGISTRY) -> None:
     """Call it before the scheduler is entered, once for each registry."""
-    scheduler.observe(_Metrics(scheduler, registry))
+    scheduler.observe(metrics := _Metrics(scheduler, registry))
+    metrics.start_series()

@@ -1,8 +1,7 @@
 """What a schedule means, and when it will fire."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import datetime, timedelta
-from zoneinfo import ZoneInfo
+from datetime import datetime, timedelta, tzinfo
 
 from asched.core import checks
 from asched.core.definitions import Schedule
@@ -16,7 +15,7 @@ from asched.schedules.expression import parse_expression
 from asched.schedules.languages import plain
 from asched.schedules.named import Named
 from asched.schedules.timetable import Timetable
-from asched.schedules.zones import zone_name, zone_named
+from asched.schedules.zones import zone_name, zone_named, zone_of_start
 
 
 def _stored(repeat_interval: object) -> str | int:
@@ -34,7 +33,7 @@ def next_runs(
     *,
     start_date: datetime | None = None,
     after: datetime | None = None,
-    timezone: str | ZoneInfo | None = None,
+    timezone: str | tzinfo | None = None,
     schedules: Mapping[str, str] | Sequence[Schedule] | None = None,
 ) -> Iterator[datetime]:
     """The occurrences later than `after` (default: now). `schedules` has those that it names, or their text.
@@ -43,9 +42,9 @@ def next_runs(
     """
     since = to_instant(World.current.clock.now() if after is None else checks.moment("after", after))
     start = since if start_date is None else to_instant(checks.moment("start_date", start_date))
-    if timezone is None:
-        timezone = start_date.tzinfo if start_date and isinstance(start_date.tzinfo, ZoneInfo) else "UTC"
-    zone = zone_name(timezone)
+    if timezone is None and start_date is not None:
+        timezone = zone_of_start(start_date, "UTC")
+    zone = zone_name("UTC" if timezone is None else timezone)
     table = timetable(_stored(repeat_interval), start, start_date is not None, zone, _named(schedules))
     first = table.after(since)
     if table.drifts:
@@ -55,7 +54,7 @@ def next_runs(
     return _from(first, table, zone_named(zone).info)
 
 
-def evaluate(expression: str, *, at: datetime | None = None, timezone: str | ZoneInfo = "UTC") -> datetime | None:
+def evaluate(expression: str, *, at: datetime | None = None, timezone: str | tzinfo = "UTC") -> datetime | None:
     """What a date expression gives at `at` (default: now), whether or not that is in the future."""
     now = to_instant(World.current.clock.now() if at is None else checks.moment("at", at))
     zone = zone_named(zone_name(timezone))
@@ -73,7 +72,7 @@ def _named(schedules: Mapping[str, str] | Sequence[Schedule] | None) -> tuple[Na
     return tuple(Named(checks.name("schedules", name), text) for name, text in schedules.items())
 
 
-def _from(at: int | None, table: Timetable, zone: ZoneInfo) -> Iterator[datetime]:
+def _from(at: int | None, table: Timetable, zone: tzinfo) -> Iterator[datetime]:
     while at is not None:
         yield to_datetime(at).astimezone(zone)
         at = table.after(at)

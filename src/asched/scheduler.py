@@ -3,10 +3,9 @@
 import asyncio
 import os
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, tzinfo
 from functools import partial
 from typing import Any, Literal, NoReturn, Self, TypeVar, overload
-from zoneinfo import ZoneInfo
 
 from asched.core import checks, inputs, payloads
 from asched.core.attributes import Action, Arguments, reference, references
@@ -16,6 +15,7 @@ from asched.core.rows import JobState
 from asched.engine import chain_verbs, outlook, verbs, views, waiting
 from asched.engine.chain_verbs import RunningStep
 from asched.engine.clock import Clock
+from asched.engine.context import CURRENT
 from asched.engine.node import Node
 from asched.engine.observers import Observer
 from asched.engine.records import JobInfo, LogEntry, NodeInfo, RunDetails, RunningJob, UpcomingRun
@@ -23,12 +23,13 @@ from asched.engine.registry import Registry, check_definitions
 from asched.engine.session import Session, not_running
 from asched.engine.settings import Lifespan, Settings
 from asched.engine.submits import NAME_PREFIX
+from asched.engine.tasks import Task
 from asched.engine.verbs import IfExists
 from asched.engine.world import World
 from asched.errors import InvalidValueError, JobError, StateError, brief
 from asched.instants import to_instant, to_micros
 from asched.names import key_of
-from asched.schedules.zones import zone_name
+from asched.schedules.zones import tzinfo_named, zone_name
 from asched.stores.address import store_address
 
 T = TypeVar("T")
@@ -39,7 +40,7 @@ _DIGITS_IN_A_NAME = 19
 
 
 class Scheduler:
-    """Runs and manages the jobs in `store`: the path of a SQLite file, or `":memory:"`.
+    """Runs and manages the jobs in `store`: the path of a SQLite file, a PostgreSQL URL, or `":memory:"`.
 
     Making one does no I/O. `async with scheduler:` opens the store and runs jobs until the block is left.
     """
@@ -48,7 +49,7 @@ class Scheduler:
         self,
         store: str | os.PathLike[str],
         *,
-        timezone: str | ZoneInfo = "UTC",
+        timezone: str | tzinfo = "UTC",
         clock: Clock | None = None,
         max_concurrency: int = 100,
         execute: bool = True,
@@ -80,15 +81,20 @@ class Scheduler:
         self._session: Session | None = None
 
     @property
-    def timezone(self) -> ZoneInfo:
+    def timezone(self) -> tzinfo:
         """The zone of jobs that name none."""
-        return ZoneInfo(self._settings.timezone)
+        return tzinfo_named(self._settings.timezone)
 
     @property
     def store_error(self) -> str | None:
-        """Why the engine is waiting for its store, while it is."""
+        """Why the engine is waiting for its store, or its lease's connection fails, while that lasts."""
         dispatcher = getattr(self._session, "dispatcher", None)
         return dispatcher.store_error if dispatcher else None
+
+    @property
+    def task_names(self) -> list[str]:
+        """Of the tasks that this scheduler has registered, with their aliases."""
+        return list(self._registry.names.values())
 
     def observe(self, observer: Observer) -> None:
         """Adds hooks for metrics or traces. A simulation calls none."""
@@ -104,6 +110,7 @@ class Scheduler:
 
     async def __aenter__(self) -> Self:
         if self._session is not None and not self._session.killed:
+            self._session.refuse_if_forked()
             raise StateError("This scheduler is running already. Leave its block before you enter it again.")
         earlier, self._session = self._session, Session(Node(self._settings, self._registry, self))
         try:
@@ -116,7 +123,7 @@ class Scheduler:
     async def __aexit__(self, *_: object) -> None:
         World.current.left(self)
         try:
-            if self._session is not None:
+            if self._session is not None and not self._session.is_forked:
                 await self._session.stop()
         finally:
             self._session = None
@@ -141,9 +148,15 @@ class Scheduler:
         """Registers an async function, or a plain one to run in a thread. `aliases` are its earlier names."""
         if fn is None:
             return partial(self.task, name=name, aliases=aliases)
-        self._registry.add_task(self._registry.new_task(fn, name, aliases))
+        self._registry.add_task(self._new_task(fn, name, aliases))
         self._refresh()
         return fn
+
+    def _new_task(self, fn: Callable[..., Any], name: str | None, aliases: Iterable[str]) -> Task:
+        task = self._registry.new_task(fn, name, aliases)
+        if self._session is not None:
+            self._session.check_names(task.names.keys() - self._registry.tasks.keys(), {})
+        return task
 
     def job(
         self, repeat_interval: str | timedelta | None = None, *, name: str | None = None, **attributes: Any
@@ -154,7 +167,7 @@ class Scheduler:
         check_attribute_names(attributes, given="job_action")
 
         def register(fn: Function) -> Function:
-            task = self._registry.new_task(fn, name, ())
+            task = self._new_task(fn, name, ())
             job = Job(task.name, task.name, repeat_interval=repeat_interval, **attributes)
             self._registry.add_task(task)
             self.declare(job)
@@ -169,8 +182,9 @@ class Scheduler:
     def declare(self, *definitions: Definition) -> None:
         """Makes definitions part of the program: each start creates them, or applies what the code has changed."""
         if self._session is not None:  # There will be no start at which to refuse them.
-            self._registry.check_declarable(check_definitions(definitions), self._session.node.now())
-        self._registry.declare(definitions)
+            new = self._registry.check_declarable(check_definitions(definitions), self._session.node.now())
+            self._session.check_names((), new)
+        self._registry.declare(definitions, self._settings.clock or World.current.clock)
         self._refresh()
 
     def _refresh(self) -> None:
@@ -234,7 +248,9 @@ class Scheduler:
 
     async def reschedule(self, name: str, at: datetime, **attributes: Any) -> None:
         """Moves the next run alone, after setting any `attributes` in the same transaction."""
-        await self._call(verbs.modify, _name(name), attributes, to_instant(checks.moment("at", at)))
+        caller = CURRENT.get(None)
+        move = inputs.Reschedule(to_instant(checks.moment("at", at)), caller.run_key if caller else None)
+        await self._call(verbs.modify, _name(name), attributes, move)
 
     @overload
     async def run_job(
@@ -306,6 +322,12 @@ class Scheduler:
         age = to_micros(checks.duration("older_than", older_than))
         return await self._call(verbs.purge_log, age, None if job_name is None else _name(job_name))
 
+    async def backup(self, path: str | os.PathLike[str]) -> None:
+        """Writes the store, as it is at one instant, to a SQLite file. An earlier backup there is replaced."""
+        from asched.engine.moving import back_up
+
+        await back_up(self._session.node.address if self._session else self._settings.store, path)
+
     async def get_job(self, name: str) -> JobInfo:
         return await self._call(views.get_job, _name(name))
 
@@ -320,7 +342,7 @@ class Scheduler:
         return await self._call(outlook.job_counts)
 
     async def troubled_jobs(self, overdue: timedelta = timedelta(minutes=5), *, limit: int = 100) -> list[JobInfo]:
-        """Those that are broken, then the stalled, then those that have been due for longer than `overdue`."""
+        """Those that are broken, then the stalled and the stuck, then those due for longer than `overdue`."""
         grace = to_micros(checks.duration("overdue", overdue))
         return await self._call(outlook.troubled_jobs, grace, checks.whole("limit", limit))
 

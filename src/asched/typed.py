@@ -2,13 +2,12 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import partial
-from zoneinfo import ZoneInfo
 
 from asched.core import checks
 from asched.errors import InvalidValueError, brief
-from asched.schedules.zones import zone_name
+from asched.schedules.zones import tzinfo_named, zone_name
 
 _UNITS = {
     name: seconds
@@ -40,12 +39,12 @@ def read_duration(option: str, text: str) -> timedelta:
     return timedelta(seconds=seconds)
 
 
-def read_date(option: str, text: str, zone: ZoneInfo, now: datetime) -> datetime:
+def read_date(option: str, text: str, zone: tzinfo, now: datetime) -> datetime:
     """A date with no zone of its own is in `zone`. What it leaves out comes from the start of today."""
     today = now.astimezone(zone).replace(hour=0, minute=0, second=0, microsecond=0, fold=0, tzinfo=None)
     typed = " ".join(text.lower().split())
     if region := re.fullmatch(r"(.+) ([a-z]+/[a-z][\w/+-]*)", typed):
-        return read_date(option, region[1], ZoneInfo(zone_name(region[2])), now)
+        return read_date(option, region[1], tzinfo_named(zone_name(region[2])), now)
     if typed == "now":
         return now
     word, _, rest = typed.partition(" ")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from asched.cli import looking, mending
-from asched.cli.copy import copy
+from asched.cli.copy import backup, copy
 from asched.cli.output import plain
 from asched.cli.preview import preview
 from asched.cli.run import run
@@ -32,6 +32,7 @@ app.command("set")(mending.set_attributes)
 app.command()(mending.purge)
 app.command()(web)
 app.command()(copy)
+app.command()(backup)
 
 
 def _show_version(wanted: bool) -> None:

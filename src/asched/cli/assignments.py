@@ -5,13 +5,12 @@ import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, tzinfo
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from asched import InvalidValueError, Retry
 from asched.errors import brief
-from asched.schedules.zones import zone_name
+from asched.schedules.zones import tzinfo_named, zone_name
 from asched.typed import read_date, read_duration
 
 _FLAGS = {**dict.fromkeys(("true", "yes", "on", "1"), True), **dict.fromkeys(("false", "no", "off", "0"), False)}
@@ -29,11 +28,11 @@ def read_assignments(texts: Sequence[str], definition: Any, zone: str | None, no
         if name in typed or name == "name":
             raise InvalidValueError(f"{name} cannot be set {'twice' if name in typed else 'at all'}. Leave it out.")
         typed[name] = value.strip()
-    local = ZoneInfo(zone_name(typed.get("timezone") or zone or getattr(definition, "timezone", None) or "UTC"))
+    local = tzinfo_named(zone_name(typed.get("timezone") or zone or getattr(definition, "timezone", None) or "UTC"))
     return {name: _value(name, value, types.get(name, ""), local, now) for name, value in typed.items()}
 
 
-def _value(name: str, text: str, kind: str, zone: ZoneInfo, now: datetime) -> object:
+def _value(name: str, text: str, kind: str, zone: tzinfo, now: datetime) -> object:
     if not text or (text.lower() in ("none", "null") and name != "comments"):
         return None
     if name == "arguments":

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from zoneinfo import ZoneInfo
+from datetime import tzinfo
 
 from asched.cli.output import plain
 from asched.instants import to_micros
@@ -37,7 +37,7 @@ class Progress:
             print(" " * 20, end="\r", file=sys.stderr, flush=True)
 
 
-def report(result: Forecast, zone: ZoneInfo) -> None:
+def report(result: Forecast, zone: tzinfo) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 

@@ -32,10 +32,14 @@ def own_name() -> str:
     return f"command line{user}, process {os.getpid()}"
 
 
-def manager(store: str | None) -> "asched.Scheduler":
+def named(store: str | None) -> str:
     if not store:
         raise InvalidValueError("No store is named. Pass --store jobs.db, or set ASCHED_STORE.")
-    return asched.Scheduler(store, execute=False, create_store=False, node=own_name())
+    return store
+
+
+def manager(store: str | None) -> "asched.Scheduler":
+    return asched.Scheduler(named(store), execute=False, create_store=False, node=own_name())
 
 
 def on_store(store: str | None, work: Callable[["asched.Scheduler"], Awaitable[T]]) -> T:

@@ -1,21 +1,22 @@
 """The commands that look at a live store."""
 
 import asyncio
-from collections import deque
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+import asched
+from asched.cli.following import Follower
 from asched.cli.live import AnyName, Json, Limit, Name, Store, command_line, on_store, own_name
 from asched.cli.output import paragraph, records, say, table
 from asched.errors import InvalidValueError
-from asched.names import with_step
+from asched.names import key_of, with_step
 
 if TYPE_CHECKING:
     from asched import JobInfo, LogEntry, RunDetails, RunningStep, Scheduler
 
 _FOLLOW_SECONDS = 0.5
-_LOOKS_BACK = 20  # On PostgreSQL, a line may be committed after one with a higher id.
+_TROUBLED_SHOWN = 100
 
 
 def _cut(shown: int, limit: int) -> None:
@@ -132,23 +133,6 @@ def _log_line(entry: "LogEntry") -> None:
     say(f"{when(entry.log_date)}  {what}{f': {entry.additional_info}' if entry.additional_info else ''}")
 
 
-async def _follow(scheduler: "Scheduler", name: str | None, newest: int) -> None:
-    marks, seen = deque([newest], maxlen=_LOOKS_BACK), set[int]()
-    while True:
-        await asyncio.sleep(_FOLLOW_SECONDS)
-        entries = await scheduler.job_log(name, limit=100)
-        while entries and entries[0].log_id > marks[0]:
-            if not (older := await scheduler.job_log(name, limit=500, before=entries[0].log_id)):
-                break
-            entries[:0] = older
-        entries = [entry for entry in entries if entry.log_id > marks[0]]
-        for entry in entries:
-            if entry.log_id not in seen:
-                _log_line(entry)
-        seen = {entry.log_id for entry in entries}
-        marks.append(max(seen, default=marks[-1]))
-
-
 def log(
     name: AnyName = None,
     store: Store = None,
@@ -162,14 +146,21 @@ def log(
 
     async def look(scheduler: "Scheduler") -> None:
         await _known(scheduler, name)
+        follower = Follower(scheduler)
+        if follow:
+            await follower.start()
         entries = await scheduler.job_log(name, limit=limit)
         if as_json:
             records(entries)
             return
         for entry in entries:
             _log_line(entry)
-        if follow:
-            await _follow(scheduler, name, entries[-1].log_id if entries else 0)
+        shown = {entry.log_id for entry in entries}
+        while follow:
+            await asyncio.sleep(_FOLLOW_SECONDS)
+            for entry in await follower.new_entries():
+                if entry.log_id not in shown and (name is None or key_of(entry.job_name) == key_of(name.strip())):
+                    _log_line(entry)
 
     on_store(store, look)
 
@@ -221,20 +212,24 @@ def check(
     overdue: Annotated[str, typer.Option(metavar="DURATION", help="How late a job may be.")] = "5m",
     as_json: Json = False,
 ) -> None:
-    """Exit with 1 if a job is broken, stalled or overdue. For monitors."""
+    """Exit with 1 if a job is broken, stalled, stuck or overdue. For monitors."""
     from asched.advice import advise
     from asched.typed import read_duration
 
     grace = read_duration("--overdue", overdue)
 
     async def look(scheduler: "Scheduler") -> "list[JobInfo]":
-        found = await scheduler.troubled_jobs(grace)
+        found = await scheduler.troubled_jobs(grace, limit=_TROUBLED_SHOWN)
         if as_json:
             records(found)
             return found
-        say(f"Jobs that need attention: {len(found)}" if found else "OK: no job is broken, stalled or overdue.")
+        more = " or more; these are the first" if len(found) == _TROUBLED_SHOWN else ""
+        say(f"Jobs that need attention: {len(found)}{more}" if found else "OK: no job is broken, stalled or overdue.")
         for job in found:
             say(f"{job.name}: {(await advise(scheduler, job)).why}")
+        if failed := (await scheduler.job_counts())[asched.JobState.FAILED]:
+            listing = command_line("jobs --state failed", "", store)
+            say(f"One-off jobs that have failed: {failed:,}. They stay until they are dropped; `{listing}` lists them.")
         return found
 
     raise typer.Exit(1 if on_store(store, look) else 0)

@@ -9,7 +9,6 @@ import typer
 import asched
 from asched.cli.live import AnyName, Json, Name, Store, on_store
 from asched.cli.output import paragraph, records, say
-from asched.names import key_of
 
 if TYPE_CHECKING:
     from asched import RunDetails, Scheduler
@@ -95,13 +94,6 @@ def set_attributes(
         definition = await scheduler.get(name)
         zone = (await scheduler.get_job(name)).zone if isinstance(definition, asched.Job) else None
         attributes = read_assignments(assignments, definition, zone, scheduler.now())
-        timing = {key: getattr(definition, key, None) for key in ("repeat_interval", "schedule_name", "event")}
-        repeats_still = any(attributes.get(key, value) for key, value in timing.items())
-        if zone and any(timing.values()) and not (repeats_still or attributes.get("start_date")):
-            raise asched.InvalidValueError(
-                f"With no schedule, {name} would run at once and never again. Give it another, "
-                "or a start_date for that one run, or disable it."
-            )
         if "next_run_date" in attributes:
             await scheduler.reschedule(name, attributes.pop("next_run_date"), **attributes)
         else:
@@ -149,14 +141,13 @@ def step(
 ) -> None:
     """Alter one step of a running chain, for this run.
 
-    pause holds a step before it starts, and go lets it on. skip passes over one that has not started. redo runs one
-    again, and succeed and fail say how it has ended.
+    pause holds a step before it starts, and go lets it on. skip passes over it when it would next start. redo starts
+    one again, and succeed and fail say how it has ended.
     """
-
-    async def alter(scheduler: "Scheduler") -> None:
-        for each in await scheduler.running_chains(name) if action in (StepAction.SKIP, StepAction.PAUSE) else ():
-            if key_of(each.step_name) == key_of(step_name.strip()) and each.state not in ("NOT_STARTED", "PAUSED"):
-                raise asched.StateError(f"Step {each.step_name!r} is {each.state}, so it is too late to {action} it.")
-        await scheduler.alter_running_chain(name, step_name, **_ALTERATIONS[action])
-
-    _change(store, name, alter, f"Step {step_name} is told to {action}.")
+    alteration = _ALTERATIONS[action]
+    _change(
+        store,
+        name,
+        lambda s: s.alter_running_chain(name, step_name, **alteration),
+        f"Step {step_name} is told to {action}.",
+    )

@@ -4,12 +4,11 @@ import json
 from datetime import datetime
 from itertools import islice
 from typing import Annotated
-from zoneinfo import ZoneInfo
 
 import typer
 
 from asched.errors import InvalidValueError
-from asched.schedules.zones import zone_name
+from asched.schedules.zones import tzinfo_named, zone_name
 from asched.typed import read_date
 
 
@@ -20,8 +19,8 @@ def preview(
     after: Annotated[str, typer.Option(metavar="DATE", help="Show the times later than this.")] = "now",
     start: Annotated[str | None, typer.Option(metavar="DATE", help="The job's start_date.")] = None,
     timezone: Annotated[
-        str, typer.Option(metavar="ZONE", help="The job's zone, and that of dates given here.")
-    ] = "UTC",
+        str | None, typer.Option(metavar="ZONE", help="An IANA name or an offset; else that of --start, else UTC.")
+    ] = None,
     count: Annotated[int, typer.Option("-n", min=1, max=100_000, metavar="N", help="How many times to show.")] = 10,
     schedule: Annotated[
         list[str] | None, typer.Option(metavar="NAME=TEXT", help="A schedule that the text mentions.")
@@ -32,12 +31,12 @@ def preview(
     from asched import describe, next_runs
     from asched.engine.clock import SystemClock
 
-    zone, now = ZoneInfo(zone_name(timezone)), SystemClock().now().replace(microsecond=0)
+    zone, now = tzinfo_named(zone_name(timezone or "UTC")), SystemClock().now().replace(microsecond=0)
     runs = next_runs(
         text,
         after=read_date("--after", after, zone, now),
         start_date=None if start is None else read_date("--start", start, zone, now),
-        timezone=zone,
+        timezone=timezone,
         schedules=dict(map(_name_and_text, schedule or ())),
     )
     times: list[datetime] = []
@@ -51,7 +50,7 @@ def preview(
     if as_json:
         print(json.dumps([each.isoformat() for each in times]))
         return
-    print(f"{describe(text)} ({zone})\n")
+    print(f"{describe(text)} ({times[0].tzinfo if times else zone})\n")
     for each in times:
         print(f"{each:%a} {each.isoformat(sep=' ')}  {each:%Z}")
     if len(times) < count:

@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 from contextlib import AsyncExitStack, suppress
+from typing import Any
 
 import asched
 from asched.cli.loading import Target, describe, load_scheduler
@@ -15,6 +16,7 @@ from asched.errors import InvalidValueError, SchedulerError
 logger = logging.getLogger("asched")
 _LEFTOVER_SECONDS = 0.2
 _THREAD_SECONDS = 2.0
+_DEFAULT_HANDLERS: dict[int, Any] = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
 
 
 def run(target: Target) -> None:
@@ -32,7 +34,7 @@ def run(target: Target) -> None:
     # Not asyncio.run: it would wait for ever for a job that ignores its cancellation.
     loop = asyncio.new_event_loop()
     serving = loop.create_task(_serve(scheduler, target))
-    _cancel_on_signals(serving)
+    _cancel_on_signals(serving, scheduler)
     try:
         with suppress(asyncio.CancelledError):
             run_to_the_end(loop, serving)
@@ -48,7 +50,7 @@ def run(target: Target) -> None:
         timer.start()
 
 
-def _cancel_on_signals(serving: asyncio.Task[None]) -> None:
+def _cancel_on_signals(serving: asyncio.Task[None], scheduler: "asched.Scheduler") -> None:
     """Plain handlers, since the loop's own are not called while a task blocks it."""
     from asched.engine.context import interrupt_blocking_run
 
@@ -64,13 +66,35 @@ def _cancel_on_signals(serving: asyncio.Task[None]) -> None:
         if serving.done():
             return
         if received == 1:
+            if scheduler._session is not None:  # So that its lease says so even while a task blocks the loop.
+                scheduler._session.node.draining = True
             loop.call_soon_threadsafe(cancel, False)
         else:  # A turn later, or the two cancellations of a blocked loop would count as one.
             loop.call_soon_threadsafe(loop.call_later, 0.01, cancel, True)
             interrupt_blocking_run()
 
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in _DEFAULT_HANDLERS:
         signal.signal(number, on_signal)
+    if hasattr(os, "register_at_fork"):
+        _restore_handlers_in_children()
+
+
+def _restore_handlers_in_children() -> None:
+    """Signals are held back during a fork, since one that the old handler got in the child would be lost."""
+    thread = threading.local()
+
+    def hold_back() -> None:
+        thread.mask = signal.pthread_sigmask(signal.SIG_BLOCK, _DEFAULT_HANDLERS)
+
+    def let_through() -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, thread.mask)
+
+    def in_child() -> None:
+        for number, handler in _DEFAULT_HANDLERS.items():
+            signal.signal(number, handler)
+        let_through()
+
+    os.register_at_fork(before=hold_back, after_in_parent=let_through, after_in_child=in_child)
 
 
 async def _serve(scheduler: "asched.Scheduler", target: str) -> None:

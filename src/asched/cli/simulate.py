@@ -45,7 +45,7 @@ def simulate(
     It never writes to the real store, and calls none of your tasks unless --execute is given.
     """
     from asched.cli.forecast_report import Progress, report
-    from asched.schedules.zones import zone_named
+    from asched.schedules.zones import zone_name, zone_named
     from asched.sim.forecast import Scenario, forecast
 
     duration = read_duration("--for", length)
@@ -87,7 +87,7 @@ def simulate(
     if html is not None:
         from asched.cli.page import render
 
-        html.write_text(render(result, zone_named(str(scheduler.timezone)), target), encoding="utf-8")
+        html.write_text(render(result, zone_named(zone_name(scheduler.timezone)), target), encoding="utf-8")
     if as_json:
         records({"jobs": result.jobs})
     else:

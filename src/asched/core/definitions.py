@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from datetime import datetime, timedelta
-from zoneinfo import ZoneInfo
+from datetime import datetime, timedelta, tzinfo
 
 from asched.core.attributes import Action, Arguments, Checked, Retry, defaults_of
 from asched.core.chains.definition import Chain
@@ -25,7 +24,7 @@ class JobFields:
     start_date: datetime | None = None
     end_date: datetime | None = None
     schedule_name: str | None = None
-    timezone: str | ZoneInfo | None = None
+    timezone: str | tzinfo | None = None
     enabled: bool = True
     auto_drop: bool = True
     max_failures: int | None = None
@@ -73,7 +72,7 @@ class Schedule(Checked):
     _: KW_ONLY
     start_date: datetime | None = None
     end_date: datetime | None = None
-    timezone: str | ZoneInfo | None = None
+    timezone: str | tzinfo | None = None
     comments: str | None = None
 
     def _check(self) -> None:
@@ -116,7 +115,7 @@ class Window(Checked):
     duration: timedelta
     _: KW_ONLY
     start_date: datetime | None = None
-    timezone: str | ZoneInfo | None = None
+    timezone: str | tzinfo | None = None
     enabled: bool = True
     comments: str | None = None
 

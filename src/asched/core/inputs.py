@@ -49,6 +49,7 @@ class Break(Input, frozen=True):
 
 class Reschedule(Input, frozen=True):
     at: int
+    by_run: str | None = None  # The key of the run that asks, if a task does.
 
 
 class Request(Input, frozen=True):
@@ -82,6 +83,19 @@ class Offer(Input, frozen=True):
     events_since: int = 0  # Older events have expired.
 
 
+class PassOn(Input, frozen=True):
+    """This version of the job's task cannot take it, and a node has another."""
+
+    version: str
+
+
+class Discard(Input, frozen=True):
+    """Events that waited for a handler have been deleted."""
+
+    count: int
+    reason: str
+
+
 class Deliver(Input, frozen=True):
     """An event for a listener, if any, and whether more wait behind those in its row."""
 
@@ -98,6 +112,12 @@ class Proceed(Input, frozen=True):
 
 class Overrun(Input, frozen=True):
     """An attempt has passed its `max_run_duration`."""
+
+    token: str
+
+
+class TimeOut(Input, frozen=True):
+    """An attempt has passed its `timeout`, and could not be ended."""
 
     token: str
 
@@ -123,3 +143,4 @@ class Finish(Input, frozen=True):
     error_code: int = 0
     output: str | None = None
     final: bool = False  # Trying again would not help.
+    exc_info: object = None  # For the Python log alone.

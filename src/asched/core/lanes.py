@@ -1,8 +1,12 @@
 """Lanes group the waiting jobs that the same nodes can run, under the same limit.
 
 A store keeps a queue for each lane, so a node never reads past jobs that it cannot start.
+
+During a deploy, nodes may have different versions of one task. A node whose version cannot take a job notes that
+in the job, which then waits in another lane for as long as some node has a version that has not tried it.
 """
 
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -17,20 +21,24 @@ class Lane(NamedTuple):
     declared: str
     job_class: str
     destination: str
-    suspect: str  # Set if one more death fails these runs. A node takes them one at a time, to tell which is guilty.
+    suspect: str  # Set if one more death fails these runs. A node starts them apart, to tell which is guilty.
+    unfit: tuple[str, ...]  # The versions of the task that cannot take these jobs.
 
 
 @lru_cache(maxsize=65_536)
-def _lane(action: str, declared: str, job_class: str | None, destination: str | None, suspect: bool) -> str:
-    # Names have no control characters, so a line break parts them safely.
-    return "\n".join(
-        Lane(key_of(action), declared, key_of(job_class or ""), key_of(destination or ""), "suspect" * suspect)
-    )
+def _lane(
+    action: str, declared: str, job_class: str | None, destination: str | None, suspect: bool, unfit: tuple[str, ...]
+) -> str:
+    # Names have no control characters, so tabs and line breaks part them safely.
+    task = "\t".join([key_of(action), *unfit])
+    return "\n".join([task, declared, key_of(job_class or ""), key_of(destination or ""), "suspect" * suspect])
 
 
 @lru_cache(maxsize=65_536)
 def read_lane(lane: str) -> Lane:
-    return Lane(*lane.split("\n"))
+    task_and_versions, declared, job_class, destination, suspect = lane.split("\n")
+    task, *unfit = task_and_versions.split("\t")
+    return Lane(task, declared, job_class, destination, suspect, tuple(unfit))
 
 
 def runs_code(job: JobRow) -> bool:
@@ -42,7 +50,7 @@ def runs_code(job: JobRow) -> bool:
 def lane_of(job: JobRow) -> str:
     declared = job.key if job.declared else job.step.root_key if job.step and job.step.root_declared else ""
     if not runs_code(job):
-        return _lane("", declared, None, None, False)
+        return _lane("", declared, None, None, False, ())
     run = job.request or job.retry
     return _lane(
         job.spec.job_action,
@@ -50,10 +58,33 @@ def lane_of(job: JobRow) -> str:
         job.spec.job_class,
         job.spec.destination_name,
         run is not None and run.deaths >= MAX_DEATHS - 1,
+        job.unfit,
     )
 
 
-def serves(node: NodeRow, lane: Lane) -> bool:
+def task_version(of_signature: str, of_credentials: str) -> str:
+    return f"{of_signature}.{of_credentials}"
+
+
+def serves(node: NodeRow, lane: Lane, nodes: Iterable[NodeRow]) -> bool:
+    """Whether `node` starts the jobs of a lane. If no version among `nodes` is left to try, it does, and they fail."""
+    if not _is_equipped(node, lane):
+        return False
+    return not lane.unfit or node.task_versions.get(lane.task) not in lane.unfit or not has_untried_version(lane, nodes)
+
+
+def has_untried_version(lane: Lane, nodes: Iterable[NodeRow]) -> bool:
+    """A node that only makes jobs counts too, by its signature: its code is on its way to the others."""
+    signatures = [version.partition(".")[0] for version in lane.unfit]
+    for node in nodes:
+        if (version := node.task_versions.get(lane.task)) is None or version in lane.unfit:
+            continue
+        if _is_equipped(node, lane) if node.executes else version.partition(".")[0] not in signatures:
+            return True
+    return False
+
+
+def _is_equipped(node: NodeRow, lane: Lane) -> bool:
     knows_task = not lane.task or lane.task in node.tasks
     has_label = not lane.destination or lane.destination in node.labels
     return node.executes and knows_task and has_label and (not lane.declared or lane.declared in node.declares)

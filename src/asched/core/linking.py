@@ -93,7 +93,7 @@ def about(name: str, spec: AnySpec) -> Iterator[None]:
 
 
 class Library:
-    """Definitions and task names, by key: all that are named, and every one if any is missing."""
+    """Definitions and task names, by key: all that are named, and some with near names if any is missing."""
 
     def __init__(
         self, definitions: Mapping[str, DefinitionRow], tasks: Mapping[str, str], check_call: CheckCall

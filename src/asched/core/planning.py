@@ -72,9 +72,10 @@ def latest_occurrence(job: JobRow, known: int, until: int) -> int:
     return _timetable(job).latest(known, until if end is None else min(until, end))
 
 
-def _jitter(job: JobRow, at: int) -> int:
-    span = job.spec.jitter
-    assert span
+def jitter_of(job: JobRow, at: int) -> int:
+    """How long after the occurrence `at` its run is due."""
+    if not (span := job.spec.jitter):
+        return 0
     if job.spec.window is not None:
         span = min(span, job.spec.window.duration or span)
     with suppress(InvalidValueError):
@@ -86,7 +87,7 @@ def _jitter(job: JobRow, at: int) -> int:
 
 def aim(job: JobRow, at: int | None) -> JobRow:
     """Makes the occurrence `at` the next run."""
-    jitter = _jitter(job, at) if job.spec.jitter and at is not None else 0
+    jitter = 0 if at is None else jitter_of(job, at)
     return replace(job, next_at=at, next_jitter=jitter, moved_from=None, backoff_at=None, fault=None)
 
 

@@ -1,7 +1,8 @@
 """What a store holds. Times and durations are microseconds (see `asched.instants`).
 
 These classes are the stored format: SQL stores keep them as JSON and leave out what equals its
-default. Renaming a field or changing a default needs a new format version and a migration.
+default. Renaming a field or changing a default needs a new format version and a migration. So does
+a new field, unless it may be lost: older code ignores it, and leaves it out when it writes the row.
 """
 
 from enum import StrEnum
@@ -187,6 +188,7 @@ class Declaration(Row, frozen=True):
     name: str
     spec: AnySpec
     enabled: bool = True
+    start_in: int | None = None  # How far ahead its start_date lay when a program declared it.
 
 
 class Declared(Row, frozen=True):
@@ -292,9 +294,9 @@ class Claim(Row, frozen=True):
     started: int
     stopping: bool = False
     closes_at: int | None = None  # When its window stops it.
-    # For node 0, which has no timers.
     times_out_at: int | None = None
-    overruns_at: int | None = None
+    overruns_at: int | None = None  # For node 0, which has no timers.
+    rescheduled: bool = False  # Whether the attempt has moved its own job's next run.
 
 
 class JobRow(Row, frozen=True):
@@ -321,6 +323,8 @@ class JobRow(Row, frozen=True):
     held_until: int | None = None  # By a blackout.
     inbox: tuple[EventRow, ...] = ()  # The next events to handle.
     backlog: bool = False  # Whether more wait as parts.
+    unfit: tuple[str, ...] = ()  # The versions of its task that cannot take it. See `lanes`.
+    unreadable: str | None = None  # Why, in what a store has salvaged of a row that it cannot read. Never stored.
 
     step: StepOf | None = None
     start_steps: tuple[str, ...] | None = None
@@ -416,6 +420,17 @@ class NodeRow(Row, frozen=True):
     tasks: frozenset[str]
     declares: dict[str, Declaration]
     labels: frozenset[str] = frozenset()
+    task_versions: dict[str, str] = {}
+
+
+class LeaseMarks(Row, frozen=True):
+    """What else is known of a node. Each is a number, and 0 means that it is not set."""
+
+    presence: int = 0  # A lock that the kernel holds for as long as its process lives.
+    draining: int = 0  # 1 once it has begun to shut down.
+    blocked_since: int = 0  # Set while its event loop has hung for longer than a lease.
+    silence: int = 0  # Others have watched `silent_beats` stay the same for this long.
+    silent_beats: int = 0
 
 
 class Lease(Row, frozen=True):
@@ -427,6 +442,12 @@ class Lease(Row, frozen=True):
     beats: int = 0
     renewed_at: int | None = None  # By the system clock, if the node renews even while idle.
     busy: bool = False  # Whether it holds a claim; the store fills this in.
+    marks: LeaseMarks = LeaseMarks()
+
+    @property
+    def silence(self) -> int:
+        """For how long other nodes have watched it go unrenewed."""
+        return self.marks.silence if self.marks.silent_beats == self.beats else 0
 
     @property
     def watched(self) -> bool:

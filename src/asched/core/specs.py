@@ -4,7 +4,6 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from functools import cache
 from typing import Any, cast
-from zoneinfo import ZoneInfo
 
 from asched.core import payloads
 from asched.core.attributes import ACTIONS, DATES, DURATIONS, Retry, defaults_of, given
@@ -23,6 +22,7 @@ from asched.core.rows import (
     WindowSpec,
 )
 from asched.instants import to_datetime, to_instant, to_micros, to_timedelta
+from asched.schedules.zones import LOCAL, StoredZone, tzinfo_named, zone_of_start
 
 SPECS: dict[type, Any] = {
     Job: Spec,
@@ -64,8 +64,8 @@ def to_spec(definition: Definition | Step, default_zone: str, name_of: Callable[
         elif name in ("after", "argument_names"):
             value = tuple(value)
         elif isinstance(value, datetime):
-            if name == "start_date" and isinstance(value.tzinfo, ZoneInfo):
-                stored["start_zone"] = value.tzinfo.key
+            if name == "start_date":
+                stored["start_zone"] = zone_of_start(value, default_zone)
             value = to_instant(value)
         elif isinstance(value, timedelta):
             value = to_micros(value)
@@ -99,11 +99,14 @@ def attributes_of(spec: AnySpec | StepSpec, enabled: bool) -> dict[str, Any]:
             longest = None if value.max_delay is None else to_timedelta(value.max_delay)
             value = Retry(value.times, to_timedelta(value.delay), value.factor, longest)
         attributes[name] = value
-    if (zone := getattr(spec, "start_zone", None)) is not None:
-        attributes["start_date"] = attributes["start_date"].astimezone(ZoneInfo(zone))
+    if (zone := getattr(spec, "start_zone", None)) not in (None, LOCAL):
+        attributes["start_date"] = attributes["start_date"].astimezone(tzinfo_named(str(zone)))
     return attributes
 
 
 def definition_of(name: str, spec: AnySpec, enabled: bool, /, **changes: Any) -> Definition:
-    definition: Definition = KINDS[type(spec)](name, **{**attributes_of(spec, enabled), **changes})
+    attributes = attributes_of(spec, enabled)
+    if (getattr(spec, "timezone", None) or getattr(spec, "start_zone", None)) == LOCAL:
+        attributes["timezone"] = StoredZone(LOCAL)
+    definition: Definition = KINDS[type(spec)](name, **{**attributes, **changes})
     return definition

@@ -15,6 +15,11 @@ def closes_at(window: Opening, now: int) -> int | None:
     return min(table.latest(opened, now) + window.duration, LAST_INSTANT)
 
 
+def blackout_ends_at(blackouts: tuple[Opening, ...], now: int) -> int | None:
+    """When the last of those that are open at `now` closes; `None` if all are shut."""
+    return max((end for window in blackouts if (end := closes_at(window, now)) is not None), default=None)
+
+
 def backdated(repeat_interval: str | int, made: int, duration: int, zone: str, named: tuple[Named, ...]) -> int:
     """The start of a window with no start_date. One that is made within its hours is open at once."""
 

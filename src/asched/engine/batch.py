@@ -1,5 +1,7 @@
 """One transaction's worth of transitions, with all that follows from them."""
 
+from difflib import get_close_matches
+
 from asched.core.planning import check_fires
 from asched.core.rows import Declared, DefinitionRow, JobRow, Spec
 from asched.core.specs import kind_name
@@ -47,8 +49,9 @@ async def find(tx: Transaction, name: str, what: str = "job or definition") -> J
         how = "" if entries[0][1].operation == "DROP" else " when it ended, by auto_drop"
         hint = f" It was dropped{how}; job_log has its history."
     else:
-        names = [job.name for job in await tx.list_jobs(None, None, _NAMES_SEARCHED)]
-        hint = suggest(name, names + [row.name for row in await tx.list_definitions(None)])
+        near = get_close_matches(key, await tx.keys(_NAMES_SEARCHED), n=1)  # Rows may be large, so only one is read.
+        rows: list[JobRow | DefinitionRow] = [*(await tx.jobs(near)).values(), *(await tx.definitions(near)).values()]
+        hint = suggest(name, [row.name for row in rows])
     raise NotFoundError(f"There is no {what} named {name!r}.{hint or ' Check the name.'}")
 
 

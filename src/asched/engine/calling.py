@@ -3,7 +3,6 @@
 import asyncio
 import inspect
 import threading
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import copy_context
@@ -13,20 +12,17 @@ from typing import Any
 from asched.engine.tasks import Body, Call
 from asched.engine.world import World
 
-_MAX_ERROR = 64 * 1024
-_MAX_SUMMARY = 500
-
 
 async def call(body: Body, arguments: Call) -> Any:
     args, kwargs = arguments
     if body.is_async:
         return await body.function(*args, **kwargs)
-    result = await _in_thread(partial(body.function, *args, **kwargs))
+    result = await in_thread(partial(body.function, *args, **kwargs))
     # A plain decorator or a lambda may stand in front of an async function.
     return await result if inspect.isawaitable(result) else result
 
 
-async def _in_thread(function: Callable[[], Any]) -> Any:
+async def in_thread(function: Callable[[], Any]) -> Any:
     """A first cancellation waits for the thread, so that the job cannot overlap itself. A second leaves it.
 
     The thread is a daemon of its own: the threads of a pool keep the process from exiting.
@@ -64,17 +60,3 @@ def run_to_the_end(loop: asyncio.AbstractEventLoop, main: asyncio.Future[Any]) -
         with suppress(SystemExit):
             loop.run_until_complete(main)
     return main.result()
-
-
-def describe_failure(error: BaseException, hide: Callable[[str], str] = str) -> tuple[str, str]:
-    """A line that is safe for a terminal, and the traceback from the task's first frame on."""
-    frames = error.__traceback__
-    while frames is not None and frames.tb_frame.f_globals.get("__name__", "").startswith("asched."):
-        frames = frames.tb_next
-    report = traceback.TracebackException(type(error), error, frames)
-    line = hide(f"{type(error).__name__}: {report}".removesuffix(": "))
-    summary = "".join(char if char.isprintable() else " " for char in line[:_MAX_SUMMARY])
-    text = hide("".join(report.format()))
-    if len(text) > _MAX_ERROR:
-        text = f"{text[: _MAX_ERROR // 2]}\n[...]\n{text[-_MAX_ERROR // 2 :]}"
-    return summary, text.replace("\x00", "\\x00").encode(errors="backslashreplace").decode()

@@ -7,11 +7,12 @@ from msgspec.structs import replace
 
 from asched.core.inputs import Disable, Input, Update
 from asched.core.planning import check_fires, same_schedule
-from asched.core.rows import ChainSpec, DefinitionRow, JobRow, Spec
+from asched.core.rows import ChainSpec, DefinitionRow, JobRow, ProgramSpec, Spec
 from asched.core.specs import kind_name
 from asched.engine.batch import Batch
 from asched.engine.library import library_for
 from asched.errors import InvalidValueError, NotFoundError, StateError
+from asched.names import key_of
 
 _PAGE = 500
 
@@ -83,6 +84,11 @@ async def drop(batch: Batch, row: DefinitionRow, force: bool) -> None:
             code=27479,
         )
     for job in (await batch.tx.jobs(jobs)).values():
-        batch.apply(job, Disable())
+        disabled = batch.apply(job, Disable())
+        written = job.spec.as_written
+        runs_it = isinstance(row.spec, ProgramSpec) and key_of(written.program_name or written.job_action) == row.key
+        if disabled is not None and runs_it:  # Or a manual run would use the job's copy of it.
+            refusal = f"the program {row.name!r} was dropped. Create it again, or give the job another."
+            batch.apply(disabled, Update(replace(job.spec, refusal=refusal)))
     chains = [(each, replace(each, enabled=False)) for each in definitions if isinstance(each.spec, ChainSpec)]
     await batch.tx.save_definitions([*chains, (row, None)])

@@ -120,6 +120,11 @@ async def alter_running_chain(session: Session, job_name: str, step: str | None,
 
     def alter(run: Walk, plan: Plan) -> None:
         for at in range(len(plan.steps)) if last is None else [plan.find(last)]:
+            if last is not None and run.is_under_way(at) and (flags.get("skip") or flags.get("pause_before")):
+                what = "skip" if flags.get("skip") else "pause"
+                raise StateError(
+                    f"Step {plan.steps[at].name!r} is under way, so it is too late to {what} it. Stop it first."
+                )
             run.alter(at, flags, state)
 
     async def operation(batch: Batch) -> None:

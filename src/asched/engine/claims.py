@@ -1,11 +1,14 @@
 """Chooses the due jobs that a node starts."""
 
 from collections import Counter
+from collections.abc import Sequence
 
-from asched.core.lanes import read_lane, serves
-from asched.core.rows import ClassSpec, JobRow
+from asched.core.inputs import Break, PassOn
+from asched.core.lanes import Lane, has_untried_version, read_lane, serves
+from asched.core.rows import ClassSpec, JobRow, NodeRow
 from asched.engine.batch import Batch
 from asched.engine.node import Node
+from asched.errors import InvalidValueError
 
 _UNLIMITED = 2**31
 _WITHOUT_SLOTS = 100  # How many chains to start or wake at a time when no slot is free.
@@ -17,6 +20,8 @@ class Claims:
     def __init__(self, node: Node, slots: int, take_suspect: bool, classes: set[str]) -> None:
         self._node, self._slots, self._take_suspect, self._expected = node, slots, take_suspect, classes
         self._room: dict[str, int] = {}
+        self._nodes: Sequence[NodeRow] = ()
+        self._has_other_version: dict[Lane, bool] = {}
         self.classes: set[str] = set()
         self.claimed: list[JobRow] = []
         self.more_due = False
@@ -24,7 +29,7 @@ class Claims:
 
     def _room_in(self, text: str) -> int:
         lane = read_lane(text)
-        if not serves(self._node.row, lane) or (lane.suspect and not self._take_suspect):
+        if not serves(self._node.row, lane, self._nodes) or (lane.suspect and not self._take_suspect):
             return 0
         if not lane.job_class:
             return _UNLIMITED
@@ -40,7 +45,23 @@ class Claims:
             limit = spec.max_concurrency if key in rows and isinstance(spec := rows[key].spec, ClassSpec) else None
             self._room[key] = _UNLIMITED if limit is None else max(0, limit - running[key])
 
-    async def take(self, batch: Batch) -> None:
+    def _is_for_another_version(self, job: JobRow, lane: Lane) -> bool:
+        if len(self._nodes) == 1 or not lane.task:
+            return False
+        version = self._node.row.task_versions[lane.task]
+        if lane not in self._has_other_version:
+            tried = lane._replace(unfit=(*lane.unfit, version))
+            self._has_other_version[lane] = has_untried_version(tried, self._nodes)
+        return self._has_other_version[lane] and not self._node.can_take(job.spec)
+
+    def _offer(self, batch: Batch, job: JobRow) -> JobRow | None:
+        try:
+            return batch.apply(job, self._node.offer(batch.now))
+        except InvalidValueError as error:  # Such as a window in a zone that this machine does not know.
+            return batch.apply(job, Break(str(error).splitlines()[0]))
+
+    async def take(self, batch: Batch, nodes: Sequence[NodeRow]) -> None:
+        self._nodes = nodes
         limit, lowest = (self._slots, 5) if self._slots else (_WITHOUT_SLOTS, 0)
         unknown = self._expected
         while True:
@@ -53,7 +74,10 @@ class Claims:
             lane = read_lane(job.lane)
             if (lane.job_class or lane.suspect) and not self._room_in(job.lane):
                 continue
-            offered = batch.apply(job, self._node.offer(batch.now))
+            if self._is_for_another_version(job, lane):
+                batch.apply(job, PassOn(self._node.row.task_versions[lane.task]))
+                continue
+            offered = self._offer(batch, job)
             if offered is not None and offered.claim is not None and offered.claim.node:
                 self.claimed.append(offered)
                 self._take_suspect = self._take_suspect and not lane.suspect

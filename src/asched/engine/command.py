@@ -8,10 +8,14 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import ClassVar, cast
+from functools import partial
+from typing import ClassVar
 
+from asched.engine.calling import in_thread
 from asched.engine.context import CurrentRun, current_run
+from asched.engine.lifeline import Lifeline
 from asched.errors import InvalidValueError, JobError, brief
+from asched.spawning import spawn
 
 MAX_OUTPUT = 64 * 1024
 _TERM_SECONDS = 3.0  # Between SIGTERM and SIGKILL; within the grace that a shutdown gives a coroutine.
@@ -42,16 +46,14 @@ class Command:
             raise InvalidValueError(f"cwd={brief(self.cwd)} is no path. Pass the folder to run in.")
 
     async def __call__(self, /, *arguments: str | int | float) -> None:
-        run, loop = current_run(), asyncio.get_running_loop()
+        run = current_run()
         env = {**os.environ, **(self.env or {})}
         if isinstance(run.credential, str):
             env["ASCHED_CREDENTIAL"] = run.credential
         # A pipe of our own, so that a daemon which the command leaves behind cannot keep the run open.
-        with _Tail(run) as tail:
-            transport, watcher = await loop.subprocess_exec(
-                _Exit,
-                *self.argv,
-                *map(str, arguments),
+        with _Tail(run) as tail, Lifeline() as lifeline:
+            process = subprocess.Popen(
+                [*self.argv, *map(str, arguments)],
                 stdin=subprocess.DEVNULL,
                 stdout=tail.write_end,
                 stderr=tail.write_end,
@@ -59,44 +61,35 @@ class Command:
                 env=env,
                 start_new_session=True,
             )
-            try:
-                await watcher.exited.wait()
-            except asyncio.CancelledError:
-                await _end_group(transport.get_pid(), watcher)
-                raise
-            finally:
-                status = cast("int", transport.get_returncode())
-                transport.close()
+            lifeline.attach(process.pid)
+            status = await _wait(process)
         if status:
             how = f"exited with status {status}" if status > 0 else f"was killed by signal {-status}"
             raise JobError(f"{os.path.basename(self.argv[0])} {how}", code=status if status > 0 else 128 - status)
 
 
-class _Exit(asyncio.SubprocessProtocol):
-    def __init__(self) -> None:
-        self.exited = asyncio.Event()
-
-    def process_exited(self) -> None:
-        self.exited.set()
-
-
-async def _end_group(group: int, watcher: _Exit) -> None:
-    """The wait is in real time, since the processes are real even in a simulation."""
-
-    def wait_until_empty() -> None:
-        deadline = time.monotonic() + _TERM_SECONDS
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(group, signal.SIGTERM)
-            while time.monotonic() < deadline:
-                time.sleep(0.01)
-                os.killpg(group, 0)
-
+async def _wait(process: subprocess.Popen[bytes]) -> int:
+    exited = spawn(in_thread(process.wait), name="asched command")
     try:
-        await asyncio.to_thread(wait_until_empty)
-    finally:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(group, signal.SIGKILL)
-    await watcher.exited.wait()
+        return int(await asyncio.shield(exited))
+    except asyncio.CancelledError:
+        try:
+            await in_thread(partial(_terminate, process.pid))
+        finally:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+        await asyncio.wait([exited])
+        raise
+
+
+def _terminate(group: int) -> None:
+    """Waits in real time for the group to be empty, since the processes are real even in a simulation."""
+    deadline = time.monotonic() + _TERM_SECONDS
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, signal.SIGTERM)
+        while time.monotonic() < deadline:
+            time.sleep(0.01)
+            os.killpg(group, 0)
 
 
 class _Tail:

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
-from asched.core.inputs import Ending, Input, Rewind
+from asched.core.inputs import Input, Rewind
 from asched.core.planning import WRONG_CLOCK
-from asched.core.rows import ClassSpec, JobRow, Lease
-from asched.engine import membership
+from asched.core.rows import ClassSpec, JobRow, Lease, NodeRow
+from asched.engine import events
 from asched.engine.batch import Batch
 from asched.engine.claims import Claims
 from asched.engine.node import Node
@@ -30,24 +30,32 @@ class Survey:
     awaited: dict[str, JobRow | None]
 
 
+@dataclass(frozen=True, slots=True)
+class Members:
+    """The store's nodes. They are read again only when their version has changed."""
+
+    version: int | None = None
+    nodes: Sequence[NodeRow] = ()
+
+
 @dataclass(slots=True)
 class Cycle:
     node: Node
     reports: Sequence[Report]
     claims: Claims | None
     results: ResultCache
-    dead: Sequence[Lease]
+    members: Members
     awaited: Sequence[str] | None  # The keys that calls wait on, if a survey is wanted.
     rewind: bool
     purge: bool
-    has_peers: bool
+    renew: bool  # Whether the lease's own connection needs help.
+    mark_draining: bool
 
-    # What came of it. `rewind` and `purge` stay true if there is more of that to do.
+    # What came of it. `rewind` and `purge` stay true if there is more of that to do, and `members` is up to date.
     fetched: Fetched = field(default_factory=dict)
     ended_chains: Sequence[str] = ()
     held_up: Collection[str] = ()  # The jobs whose reports must wait for a caller's open transaction.
     survey: Survey | None = None
-    buried: list[str] = field(default_factory=list)
     evicted: bool = False
     next_due: int | None = None
 
@@ -56,12 +64,13 @@ class Cycle:
         if self.purge:
             kept = to_micros(node.settings.log_history)
             count = await purge_history(tx, lambda of: batch.now - ((of and of.log_history) or kept))
-            self.purge = PURGE_BATCH in (count, await tx.purge_parts(batch.now - kept, PURGE_BATCH))
+            self.purge = PURGE_BATCH in (count, await events.expire(batch, batch.now - kept, PURGE_BATCH))
+            await batch.flush()
         if self.reports:
             self.held_up = await tx.kept_locked([key for key, _ in self.reports])
             await apply_reports(batch, [report for report in self.reports if report[0] not in self.held_up])
-        if self.dead:
-            await self._bury(batch)
+        if self.mark_draining:
+            await tx.mark_lease(node.row.id, draining=1)
         if self.rewind:
             await self._rewind(batch)
         if self.awaited is not None:
@@ -69,24 +78,20 @@ class Cycle:
             awaited = {key: found.get(key) for key in self.awaited}
             self.survey = Survey(await tx.claimed_by(node.row.id), await tx.leases(), awaited)
         # Nobody would recover the claims of a node that has been taken for dead.
-        self.evicted = not await tx.has_node(node.row.id)
+        self.evicted = (version := await tx.nodes_version(node.row.id)) is None
         starting = self.survey.held if self.survey else []
         if self.claims is not None and not self.evicted:
-            await self.claims.take(batch)
+            if version != self.members.version:
+                self.members = Members(version, await tx.nodes())
+            await self.claims.take(batch, self.members.nodes)
             self.next_due = await tx.next_due(batch.now)
             starting = starting + self.claims.claimed
-            if self.claims.claimed and self.has_peers:  # Or a node that has just thawed could be buried with them.
-                await tx.renew(node.row.id, node.system_now() if node.store.shared else None)
+        # A claim renews the lease. Else a node that has just thawed could be taken for dead, and lose that claim.
+        if self.renew or (self.claims and self.claims.claimed and len(self.members.nodes) > 1):
+            await tx.renew(node.row.id, node.system_now() if node.store.shared else None)
         if starting:
             self.fetched = await self.results.fetch(tx, starting)
         self.ended_chains = batch.ended_chains
-
-    async def _bury(self, batch: Batch) -> None:
-        silent = {(lease.node, lease.beats) for lease in self.dead}
-        for lease in await batch.tx.leases():
-            if (lease.node, lease.beats) in silent:
-                await membership.remove(batch, lease.node, Ending.DIED, self.node.salt)
-                self.buried.append(lease.name)
 
     async def _rewind(self, batch: Batch) -> None:
         jobs = await batch.tx.marked_after(batch.now + WRONG_CLOCK, BATCH)

@@ -8,7 +8,7 @@ from asched.core.rows import Lease
 from asched.engine import membership
 from asched.engine.batch import Batch
 from asched.engine.claims import Claims
-from asched.engine.cycle import BATCH, Cycle, Report, Survey, apply_reports
+from asched.engine.cycle import BATCH, Cycle, Members, Report, Survey, apply_reports
 from asched.engine.logs import logger
 from asched.engine.node import Node
 from asched.engine.runner import Runner
@@ -21,6 +21,7 @@ from asched.schedules.wording import counted, duration_words
 _FIRST_PAUSE, _LONGEST_PAUSE = SECOND // 20, 2 * SECOND
 # How long a cancelled run may take to clean up: any run, then one that is async and not hurried.
 _SHORT_GRACE, _GRACE = SECOND, 5 * SECOND
+_NOTICED_STEP = 2 * SECOND
 
 
 class Dispatcher:
@@ -28,12 +29,12 @@ class Dispatcher:
         self._node = node
         self._awake = asyncio.Event()
         self._timers = Timers(node.clock, self.wake, on_error)
-        self.runner = Runner(node, self._timers, self._report, on_error)
+        self.runner = Runner(node, self._timers, self._report, self.wake, on_error)
         self.lease_needed = asyncio.Event()
         self.leaving = False
         self._reports: list[Report] = []
         self._put_off: list[Report] = []
-        self._dead: list[Lease] = []
+        self._members = Members()
         self._classes: set[str] = set()
         node.on_stopped_steps = self.look_around
         self._peers: list[Lease] = []
@@ -42,7 +43,15 @@ class Dispatcher:
         self._purged_at: int | None = None
         self._pause = 0  # While the store is unreachable, how long to leave it alone.
         self._paused = False
-        self.store_error: str | None = None
+        self._store_error: str | None = None
+        self._lease_error: str | None = None
+        self._failed_renewal: str | None = None  # Why, until a cycle has renewed the lease in its place.
+        self._draining_marked = False
+        self._last_offset = self._timers.offset()
+
+    @property
+    def store_error(self) -> str | None:
+        return self._store_error or self._lease_error
 
     def wake(self) -> None:
         self._awake.set()
@@ -52,12 +61,17 @@ class Dispatcher:
         self._wants_survey = True
         self._awake.set()
 
-    def found_dead(self, lease: Lease) -> None:
-        self._dead.append(lease)
-        self.look_around()
+    def renewed(self, error: StoreError | None) -> None:
+        """Hears from the lease's own connection when a renewal has failed, and when one has worked again."""
+        self._failed_renewal = None if error is None else str(error)
+        if error is not None:
+            self.wake()
+        elif self._lease_error is not None:
+            logger.warning("The lease's connection is back")
+            self._lease_error = None
 
     def leave(self) -> None:
-        self.leaving = True
+        self.leaving = self._node.draining = True
         self._awake.set()
 
     def _report(self, key: str, happening: Input) -> None:
@@ -138,12 +152,12 @@ class Dispatcher:
             if not self._pause:
                 logger.error("The scheduler is waiting for its store. %s", error)
             self._pause = min(2 * self._pause or _FIRST_PAUSE, _LONGEST_PAUSE)
-            self._paused, self.store_error = True, str(error)
+            self._paused, self._store_error = True, str(error)
             self._timers.after(self._pause, self._resume)
         else:
             if self._pause:
                 logger.warning("The store is back")
-                self._pause, self.store_error = 0, None
+                self._pause, self._store_error = 0, None
 
     def _resume(self) -> None:
         self._paused = False
@@ -155,19 +169,26 @@ class Dispatcher:
         rewind = working and (self._clock_offset is None or abs(offset - self._clock_offset) > MINUTE)
         purge = working and (self._purged_at is None or elapsed - self._purged_at >= HOUR)
         awaited = node.waiters.keys() if self._wants_survey else None
-        reports, dead = self._reports[:BATCH], self._dead[:]
+        reports, failed_renewal = self._reports[:BATCH], self._failed_renewal
+        mark_draining = self.leaving and bool(self.runner.attempts) and not self._draining_marked
+        self._warn_of_step_back(offset)
         self._wants_survey = False
         slots = max(0, min(BATCH, node.settings.max_concurrency - len(self.runner.attempts)))
-        results, take_suspect, has_peers = self.runner.results, not self.runner.suspects, bool(self._peers)
+        results, take_suspect, members = self.runner.results, not self.runner.suspects, self._members
 
         async def operation(batch: Batch) -> Cycle:
             claims = Claims(node, slots, take_suspect, self._classes) if working else None
-            cycle = Cycle(node, reports, claims, results, dead, awaited, rewind, purge, has_peers)
+            cycle = Cycle(
+                node, reports, claims, results, members, awaited, rewind, purge, bool(failed_renewal), mark_draining
+            )
             await cycle.run(batch)
             return cycle
 
         cycle = await node.write(operation)
-        del self._reports[: len(reports)], self._dead[: len(dead)]
+        del self._reports[: len(reports)]
+        self._members, self._draining_marked = cycle.members, self._draining_marked or mark_draining
+        if failed_renewal is not None and self._failed_renewal is not None:
+            self._note_lease_error(failed_renewal)
         if cycle.held_up:
             self._put_off += [report for report in reports if report[0] in cycle.held_up]
             self._timers.after(2 * SECOND, self._try_again)
@@ -177,14 +198,31 @@ class Dispatcher:
             self._purged_at = elapsed
         self._act_on(cycle)
 
+    def _warn_of_step_back(self, offset: int) -> None:
+        if (step := self._last_offset - offset) >= _NOTICED_STEP:
+            words = duration_words(round(step, -6))
+            logger.warning("The clock was set back by %s, so jobs wait that much longer for their next run", words)
+        self._last_offset = offset
+
+    def _note_lease_error(self, cause: str) -> None:
+        """A cycle has worked where the lease's connection has not. After an outage of both, that is no news."""
+        self._failed_renewal = None
+        if self._pause:
+            return
+        if self._lease_error is None:
+            logger.error(
+                "The lease's own connection has failed. The engine renews the lease meanwhile, but cannot while a task "
+                "blocks the event loop. %s",
+                cause,
+            )
+        self._lease_error = f"The lease's own connection has failed. {cause}"
+
     def _try_again(self) -> None:
         self._reports += self._put_off
         self._put_off = []
         self.wake()
 
     def _act_on(self, cycle: Cycle) -> None:
-        for name in cycle.buried:
-            logger.warning("Node %s stopped renewing its lease; any runs that it held are taken over", name)
         self.runner.results.merge(cycle.fetched, cycle.ended_chains)
         if cycle.survey is not None:
             self._reconcile(cycle.survey)
@@ -194,7 +232,8 @@ class Dispatcher:
                 self.runner.start(job)
         if cycle.evicted:
             logger.warning(
-                "This node was out of touch for longer than its lease and was taken for dead; it joins again"
+                "This node was out of touch for longer than its lease and was taken for dead; it joins again. If a "
+                "task kept the GIL for so long, run that work in another process, or set a longer lease"
             )
             self._node.evicted()
             self.look_around()
@@ -226,7 +265,7 @@ class Dispatcher:
         if {lease.node for lease in self._peers} - {lease.node for lease in peers}:
             self._node.waiters.wake_all()  # What they wait for may have left with that node.
         for lease in peers if self._node.settings.execute and not self._greeted else ():
-            if lease.busy:
+            if lease.busy and not self._node.store.is_gone(lease.marks.presence):
                 wait = duration_words(max(lease.length, to_micros(self._node.settings.lease)))
                 logger.info("Node %s holds runs. If it has died, they are taken over in about %s", lease.name, wait)
         self._peers, self._greeted = peers, True

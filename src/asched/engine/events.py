@@ -6,15 +6,17 @@ from msgspec import json
 
 from asched.core import payloads
 from asched.core.attributes import JOB_EVENTS
-from asched.core.inputs import Deliver
+from asched.core.inputs import Deliver, Discard
+from asched.core.machine.listening import EVENT_CHANGED, EXPIRED
 from asched.core.rows import EventRow, JobRow, Part, event_key
 from asched.engine.ledger import Ledger
 
+_OWNER = "events "
 _KEYS = {name: event_key(name) for name in JOB_EVENTS}
 
 
 def _owner(job: JobRow) -> str:
-    return f"events {job.id}"
+    return f"{_OWNER}{job.id}"
 
 
 async def raise_signals(ledger: Ledger) -> None:
@@ -55,6 +57,17 @@ async def _deliver(
                 job = ledger.apply(job, Deliver(None, more=True))
 
 
+async def expire(ledger: Ledger, through: int, limit: int) -> int:
+    """Deletes up to `limit` waiting events that are no newer than `through`, and says how many."""
+    counts = await ledger.tx.purge_parts(through, limit)
+    for owner, count in counts.items():
+        number = int(owner.removeprefix(_OWNER))
+        keys = [job.key for job in await ledger.tx.scan_jobs(number - 1, 1) if job.id == number]
+        for job in (await ledger.jobs(keys)).values():
+            ledger.apply(job, Discard(count, EXPIRED))
+    return sum(counts.values())
+
+
 async def refill(ledger: Ledger) -> None:
     """Moves the next waiting event into the row of each handler that has taken its last."""
     moves, ledger.inbox_moves = ledger.inbox_moves, []
@@ -62,7 +75,9 @@ async def refill(ledger: Ledger) -> None:
     for before in {move.before.key: move.before for move in moves}.values():
         job = ledger.changed[before.key]
         if job is None or not job.backlog:
-            await ledger.tx.delete_parts(_owner(before))
+            count = await ledger.tx.delete_parts(_owner(before))
+            if count and job is not None:
+                ledger.apply(job, Discard(count, EVENT_CHANGED))
         elif not job.inbox:
             waiting = await ledger.tx.parts(_owner(job), 0, 2)
             if waiting:

@@ -2,6 +2,8 @@
 
 A node is dead to this one once this one has been in touch with the store, without a break, for a
 whole lease of its own elapsed time, and seen no renewal. Clock steps and shared outages kill nobody.
+A node that has only just started notes in the store how long it has watched, so that the time of
+short-lived processes adds up. Where the kernel says that a process is gone, nobody waits.
 """
 
 import asyncio
@@ -9,26 +11,33 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 
 from asched.core.rows import Lease
 from asched.engine.node import Node
+from asched.engine.watchdog import Watchdog
 from asched.engine.world import World
 from asched.errors import StoreError
 from asched.instants import SECOND, to_micros
+from asched.spawning import spawn
 from asched.stores.protocol import Store, Transaction
 
 _RENEWALS_A_LEASE = 5
+_FIRST_REST = 16  # The usual rest is so many times as long as the first.
 OnDeath = Callable[[Lease], None]
+OnRenewal = Callable[[StoreError | None], None]
 
 
 class _Keeper:
-    def __init__(self, node: Node, store: Store, on_death: OnDeath) -> None:
-        self._node, self._store, self._on_death = node, store, on_death
+    def __init__(self, node: Node, store: Store, on_death: OnDeath, on_renewal: OnRenewal) -> None:
+        self._node, self._store, self._on_death, self._on_renewal = node, store, on_death, on_renewal
         # Where other processes look on, a node proves that it lives even while idle, in real time.
         self._clock = node.world.clock if store.shared else node.clock
         self._length = to_micros(node.settings.lease)
         self._seen: dict[tuple[int, int], int] = {}  # Since when, for a node and its beats.
+        self._began = self._elapsed()
         self._last_look: int | None = None
+        self._failed = False
 
     def _elapsed(self) -> int:
         return round(self._clock.monotonic() * SECOND)
@@ -36,42 +45,73 @@ class _Keeper:
     async def renew_and_rest(self) -> None:
         try:
             if World.current is self._node.world:
-                self._look(await self._store.write(self._renew))
-        except StoreError:
-            self._last_look = None
-        until = self._elapsed() + self._length // _RENEWALS_A_LEASE
+                if silences := self._look(await self._store.write(self._renew)):
+                    await self._store.write(partial(_note_silences, silences))
+                if self._failed:
+                    self._failed = False
+                    self._on_renewal(None)
+        except StoreError as error:
+            self._last_look, self._failed = None, True
+            self._on_renewal(error)
+        rest = self._length // _RENEWALS_A_LEASE
+        if self._seen and self._node.settings.execute:  # At first it looks more often, in case it has not long to live.
+            rest = min(rest, max(rest // _FIRST_REST, self._elapsed() - self._began))
+        until = self._elapsed() + rest
         while (left := until - self._elapsed()) > 0:
             await self._clock.sleep(left / SECOND)
 
     async def _renew(self, tx: Transaction) -> list[Lease]:
-        await tx.renew(self._node.row.id, self._node.system_now() if self._store.shared else None)
-        return await tx.leases()
+        node, leases = self._node, await tx.leases()
+        await tx.renew(node.row.id, node.system_now() if self._store.shared else None)
+        for lease in leases:
+            marks = {"draining": int(node.draining), "blocked_since": node.blocked_since}
+            if lease.node == node.row.id and any(getattr(lease.marks, name) != marks[name] for name in marks):
+                await tx.mark_lease(lease.node, **marks)
+        return leases
 
-    def _look(self, leases: list[Lease]) -> None:
-        now = self._elapsed()
+    def _look(self, leases: list[Lease]) -> list[tuple[Lease, int]]:
+        """Gives the silences that are worth noting."""
+        now, silences = self._elapsed(), []
         in_touch = self._last_look is not None and now - self._last_look <= self._length // 2
         before = self._seen if in_touch else {}
         self._seen, self._last_look = {}, now
         for lease in leases:
             if lease.node != self._node.row.id and (lease.watched or self._store.shared):
-                since = self._seen[lease.node, lease.beats] = before.get((lease.node, lease.beats), now)
-                if now - since >= max(self._length, lease.length):
+                key, needed = (lease.node, lease.beats), max(self._length, lease.length)
+                since = self._seen[key] = before.get(key, now - lease.silence)
+                if now - since >= needed or self._store.is_gone(lease.marks.presence):
                     self._on_death(lease)
+                elif key in before and now - self._began < needed and self._node.settings.execute:
+                    silences.append((lease, now - since))
+        return silences
+
+
+async def _note_silences(silences: list[tuple[Lease, int]], tx: Transaction) -> None:
+    for lease, silence in silences:
+        await tx.mark_lease(lease.node, silent_beats=lease.beats, silence=silence)
 
 
 async def keep_on_loop(node: Node, needed: asyncio.Event, on_death: OnDeath) -> None:
     """For a store that only this process sees. It holds no timer while the lease is not `needed`."""
-    keeper = _Keeper(node, node.store, on_death)
+    keeper = _Keeper(node, node.store, on_death, lambda _: None)  # It has no connection of its own to lose.
     while await needed.wait():
         await keeper.renew_and_rest()
 
 
 class LeaseThread:
-    """For a store that other processes see. A blocked event loop does not stop it."""
+    """For a store that other processes see. A blocked event loop does not stop it, so it also watches that loop."""
 
-    def __init__(self, node: Node, on_death: OnDeath, on_error: Callable[[BaseException], None]) -> None:
-        self._node, self._on_death, self._on_error = node, on_death, on_error
-        self._store = node.world.store(node.settings.store, node.owner)
+    def __init__(
+        self,
+        node: Node,
+        watchdog: Watchdog,
+        on_death: OnDeath,
+        on_renewal: OnRenewal,
+        on_error: Callable[[BaseException], None],
+    ) -> None:
+        self._node, self._watchdog = node, watchdog
+        self._on_death, self._on_renewal, self._on_error = on_death, on_renewal, on_error
+        self._store = node.world.store(node.address, node.owner)
         self._loop = asyncio.get_running_loop()
         self._opened, self._stop, self._ended = Future[None](), Future[None](), Future[None]()
 
@@ -105,13 +145,17 @@ class LeaseThread:
     async def _keep(self) -> None:
         await self._store.open()
         self._opened.set_result(None)
-        keeper = _Keeper(self._node, self._store, lambda lease: self._tell(self._on_death, lease))
+        keeper = _Keeper(
+            self._node, self._store, partial(self._tell, self._on_death), partial(self._tell, self._on_renewal)
+        )
         stop = asyncio.shield(asyncio.wrap_future(self._stop))
+        watching = spawn(self._watchdog.run(), name="asched watchdog")
         try:
             while not stop.done() and not self._loop.is_closed():
-                renewal = asyncio.create_task(keeper.renew_and_rest())
+                renewal = spawn(keeper.renew_and_rest(), name="asched renewal")
                 await asyncio.wait([renewal, stop], return_when=asyncio.FIRST_COMPLETED)
                 if not renewal.cancel():
                     renewal.result()
         finally:
+            watching.cancel()
             await self._store.close()

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from asched.core.inputs import Create, Input
+from asched.core.inputs import Create, Finish, Input
 from asched.core.machine import transition
 from asched.core.machine.journal import Journal, Signal
 from asched.core.rows import Entry, JobRow, Part
@@ -33,7 +33,7 @@ class Ledger:
         self.inbox_moves: list[Move] = []
         # All that the transaction has done.
         self.changed: dict[str, JobRow | None] = {}
-        self.entries: list[Entry] = []
+        self.logged: list[tuple[Entry, str | None, object]] = []  # With the job's task, and what that raised.
         self.ended_chains: list[str] = []
         self.stopped_steps = False
         self.delivered = 0
@@ -51,7 +51,10 @@ class Ledger:
             stored = earlier[0]
         self._changes[job.key] = (stored, after)
         self.changed[job.key] = after
-        self._entries += journal.entries
+        for entry in journal.entries:
+            self._entries.append(entry)
+            task = None if job.spec.is_chain else job.spec.job_action or None
+            self.logged.append((entry, task, happening.exc_info if isinstance(happening, Finish) else None))
         self.signals += journal.signals
         if self.transitions is not None:
             self.transitions.append((job, happening, after, journal))
@@ -76,5 +79,4 @@ class Ledger:
         await self.save_parts()
         if self._changes:
             await self.tx.save(list(self._changes.values()), self._entries)
-            self.entries += self._entries
             self._changes, self._entries = {}, []

@@ -5,26 +5,71 @@ from contextlib import nullcontext, suppress
 
 from msgspec.structs import replace
 
-from asched.core.declarations import choose, merge
+from asched.core.declarations import choose, keep_start, merge
 from asched.core.inputs import Ending, Finish, Redeclare
 from asched.core.linking import name_clash
-from asched.core.rows import AnySpec, ChainSpec, Declared, DefinitionRow, JobRow, Lease, NodeRow, ProgramSpec, Spec
+from asched.core.rows import (
+    AnySpec,
+    ChainSpec,
+    Declaration,
+    Declared,
+    DefinitionRow,
+    JobRow,
+    Lease,
+    NodeRow,
+    ProgramSpec,
+    Spec,
+)
 from asched.core.specs import kind_name
 from asched.engine import catalog
 from asched.engine.batch import Batch
 from asched.engine.library import library_for
 from asched.errors import AlreadyExistsError, SchedulerError
 from asched.instants import FIRST_INSTANT
-from asched.stores.protocol import Transaction
+from asched.stores.protocol import Store, Transaction
 
 
-async def join(batch: Batch, node: NodeRow, lease: Lease, task_names: Mapping[str, str], salt: int) -> None:
-    for row in (await batch.tx.definitions(task_names)).values():
-        if isinstance(row.spec, ProgramSpec | ChainSpec):
+async def check_names(tx: Transaction, tasks: Collection[str], declares: Mapping[str, Declaration]) -> None:
+    """Refuses tasks and declarations whose keys the store has for something else."""
+    for row in await _shadowed(tx, tasks):
+        raise name_clash(row)
+    if declares:
+        rows: dict[str, JobRow | DefinitionRow] = {**await tx.definitions(declares), **await tx.jobs(declares)}
+        task_names = await tx.task_names()
+        for key, new in declares.items():
+            if key in rows:
+                _same_kind(rows[key], new, strict=True)
+            if key in task_names and isinstance(new.spec, ProgramSpec | ChainSpec):
+                raise name_clash(DefinitionRow(0, new.name, key, new.spec, 0))
+
+
+async def _shadowed(tx: Transaction, tasks: Collection[str]) -> list[DefinitionRow]:
+    """The programs and chains that have one of these tasks' names."""
+    return [row for row in (await tx.definitions(tasks)).values() if isinstance(row.spec, ProgramSpec | ChainSpec)]
+
+
+async def join(
+    batch: Batch, node: NodeRow, lease: Lease, task_names: Mapping[str, str], salt: int, *, strict: bool
+) -> NodeRow:
+    """Gives the node as it is stored. Unless `strict`, what cannot work is left out, in place of a refusal."""
+    for row in await _shadowed(batch.tx, task_names):
+        if strict:
             raise name_clash(row)
-    await batch.tx.add_task_names(task_names)
+        node = replace(node, tasks=node.tasks - {row.key})
+    node = replace(node, declares=await _with_kept_starts(batch.tx, node.declares))
+    await batch.tx.add_task_names({key: name for key, name in task_names.items() if key in node.tasks})
     await batch.tx.put_node(node, lease)
-    await _apply_declarations(batch, node.declares, salt, joining=True)
+    await _apply_declarations(batch, node.declares, salt, joining=True, strict=strict)
+    return node
+
+
+async def _with_kept_starts(tx: Transaction, declares: dict[str, Declaration]) -> dict[str, Declaration]:
+    if not (keys := [key for key, each in declares.items() if each.start_in is not None]):
+        return declares
+    rows: dict[str, JobRow | DefinitionRow] = {**await tx.definitions(keys), **await tx.jobs(keys)}
+    sources = [{key: row.declared.applied for key, row in rows.items() if row.declared}]
+    sources += [node.declares for node in await tx.nodes()]
+    return declares | {key: keep_start(declares[key], [each[key] for each in sources if key in each]) for key in keys}
 
 
 async def remove(batch: Batch, number: int, ending: Ending, salt: int) -> None:
@@ -36,19 +81,19 @@ async def remove(batch: Batch, number: int, ending: Ending, salt: int) -> None:
     await batch.flush()
     declared = [key for node in await batch.tx.nodes() if node.id == number for key in node.declares]
     await batch.tx.remove_node(number)
-    await _apply_declarations(batch, declared, salt, joining=False)
+    await _apply_declarations(batch, declared, salt, joining=False, strict=False)
 
 
 async def retire(batch: Batch, node: NodeRow, salt: int) -> None:
     """Marks a node that is known to have died. Its runs still wait for its lease to run out."""
-    if await batch.tx.has_node(node.id):
+    if await batch.tx.nodes_version(node.id) is not None:
         await batch.tx.put_node(replace(node, executes=False, declares={}), Lease(node.id, node.name, 0))
         await batch.tx.renew(node.id, FIRST_INSTANT)
-        await _apply_declarations(batch, node.declares, salt, joining=False)
+        await _apply_declarations(batch, node.declares, salt, joining=False, strict=False)
 
 
-async def _apply_declarations(batch: Batch, keys: Collection[str], salt: int, *, joining: bool) -> None:
-    """A node that joins is refused what cannot work. One that leaves cannot be, so that stays as it is."""
+async def _apply_declarations(batch: Batch, keys: Collection[str], salt: int, *, joining: bool, strict: bool) -> None:
+    """If `strict`, what cannot work is refused. Else that stays as it is."""
     if not keys:
         return
     nodes = await batch.tx.nodes()
@@ -61,7 +106,7 @@ async def _apply_declarations(batch: Batch, keys: Collection[str], salt: int, *,
         if not offered or (row is None and not joining):
             continue
         declared = choose(row.declared if row else None, offered)
-        if row is not None and (row.declared == declared or not _same_kind(row, declared, strict=joining)):
+        if row is not None and (row.declared == declared or not _same_kind(row, declared.applied, strict=strict)):
             continue
         new, current = declared.applied, row and (row.spec.as_written if isinstance(row, JobRow) else row.spec)
         spec: AnySpec = merge(current, row.declared, declared) if row and current else new.spec
@@ -77,38 +122,39 @@ async def _apply_declarations(batch: Batch, keys: Collection[str], salt: int, *,
                 (None, DefinitionRow(next(numbers), new.name, key, spec, batch.now, new.enabled, declared))
             )
 
-    await catalog.save(batch, definitions, strict=joining)
+    await catalog.save(batch, definitions, strict=strict)
     library = await library_for(batch, [spec for _, _, spec in jobs])
     for job, declared, written in jobs:
-        with nullcontext() if joining else suppress(SchedulerError):
+        with nullcontext() if strict else suppress(SchedulerError):
             spec = library.link(declared.applied.name, written, declared.applied.enabled)
             if job is None:
                 batch.create(next(numbers), declared.applied.name, spec, declared.applied.enabled, salt, declared)
             else:
                 catalog.respecify(batch, job, spec, Redeclare(declared, spec))
-    await catalog.propagate(batch, [new.key for _, new in definitions], strict=joining)
+    await catalog.propagate(batch, [new.key for _, new in definitions], strict=strict)
     await batch.flush()
 
 
-def _same_kind(row: JobRow | DefinitionRow, declared: Declared, *, strict: bool) -> bool:
-    same = type(row.spec) is type(declared.applied.spec)
+def _same_kind(row: JobRow | DefinitionRow, declared: Declaration, *, strict: bool) -> bool:
+    same = type(row.spec) is type(declared.spec)
     if strict and not same:
         raise AlreadyExistsError(
-            f"{row.name!r} is declared as a {kind_name(declared.applied.spec)}, but the store has a "
+            f"{row.name!r} is declared as a {kind_name(declared.spec)}, but the store has a "
             f"{kind_name(row.spec)} of that name. Rename it, or drop that first."
         )
     return same
 
 
-async def live_nodes(tx: Transaction, now: int) -> list[NodeRow]:
-    """The nodes to count on, `now` being the system's time.
+def is_live(lease: Lease, store: Store, now: int) -> bool:
+    """Whether to count on its node, `now` being the system's time.
 
     A node that was killed stays in the store until another has watched its lease run out. Refusals
     and explanations cannot wait for that, so they go by the time of its last renewal. No run does.
     """
-    silent = {
-        lease.node
-        for lease in await tx.leases()
-        if lease.renewed_at is not None and now - lease.renewed_at > 2 * lease.length
-    }
-    return [node for node in await tx.nodes() if node.id not in silent]
+    silent = lease.renewed_at is not None and now - lease.renewed_at > 2 * lease.length
+    return not silent and not store.is_gone(lease.marks.presence)
+
+
+async def live_nodes(tx: Transaction, store: Store, now: int) -> list[NodeRow]:
+    live = {lease.node for lease in await tx.leases() if is_live(lease, store, now)}
+    return [node for node in await tx.nodes() if node.id in live]

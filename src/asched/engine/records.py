@@ -28,6 +28,8 @@ class JobInfo(JobFields):
     last_run_duration: timedelta | None
     last_error: str | None
     waiting_for: str | None
+    stuck: str | None
+    """Why an attempt that shows as running needs attention."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

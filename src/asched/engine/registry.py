@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from asched.core import checks, payloads
 from asched.core.chains.definition import Chain
 from asched.core.definitions import Definition, Job, Program
@@ -11,9 +13,11 @@ from asched.core.linking import Library
 from asched.core.planning import check_fires
 from asched.core.rows import Declaration, DefinitionRow, JobRow, Spec
 from asched.core.specs import to_spec
+from asched.engine.clock import Clock
 from asched.engine.observers import Observer
 from asched.engine.tasks import Task, check_call
 from asched.errors import AlreadyExistsError, IncompleteError, InvalidValueError, NotFoundError, brief
+from asched.instants import to_instant
 from asched.names import key_of
 
 
@@ -23,6 +27,7 @@ class Registry:
         self.tasks: dict[str, Task] = {}
         self.names: dict[str, str] = {}  # Aliases too.
         self._declared: dict[str, Definition] = {}
+        self._start_in: dict[str, int] = {}  # How far ahead each declared start_date lay.
         self.observers: list[Observer] = []
         self.version = 0
 
@@ -49,17 +54,20 @@ class Registry:
         self.names |= task.names
         self.version += 1
 
-    def declare(self, definitions: Sequence[Definition]) -> None:
+    def declare(self, definitions: Sequence[Definition], clock: Clock) -> None:
         added: dict[str, Definition] = {}
         for each in check_definitions(definitions):
             key = key_of(each.name)
             if self._declared.get(key, added.setdefault(key, each)) != each:
                 raise AlreadyExistsError(f"{each.name!r} is declared twice, differently. Rename or remove one.")
+        for key, each in added.items():
+            if (start := getattr(each, "start_date", None)) is not None:
+                self._start_in.setdefault(key, to_instant(start) - to_instant(clock.now()))
         self._declared |= added
         self.version += 1
 
-    def check_declarable(self, definitions: Sequence[Definition], now: int) -> None:
-        """Refuses definitions that could not work with just this program's tasks and declarations."""
+    def check_declarable(self, definitions: Sequence[Definition], now: int) -> dict[str, Declaration]:
+        """Refuses definitions that could not work with this program's code alone. Gives those that are new."""
         new = {key_of(each.name): self.stored(each) for each in definitions}
         self.check_program_arguments(definitions, {})
         others = {key: self.stored(each) for key, each in self._declared.items() if not isinstance(each, Job)}
@@ -75,10 +83,15 @@ class Registry:
                 check_fires(JobRow(0, each.name, key, spec, now), spec, now)
             else:
                 library.check(rows[key])
+        return {key: each for key, each in new.items() if key not in self._declared}
 
-    def declarations(self) -> dict[str, Declaration]:
-        declarations = {key: self.stored(each) for key, each in self._declared.items()}
-        self.check_program_arguments(list(self._declared.values()), {})
+    def declarations(self, *, check_arguments: bool = True) -> dict[str, Declaration]:
+        declarations = {
+            key: replace(self.stored(each, check_arguments=check_arguments), start_in=self._start_in.get(key))
+            for key, each in self._declared.items()
+        }
+        if check_arguments:
+            self.check_program_arguments(list(self._declared.values()), {})
         return declarations
 
     def programs_named(self, definitions: Sequence[Definition]) -> set[str]:

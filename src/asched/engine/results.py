@@ -18,7 +18,7 @@ _PAGE = 500
 
 class RunResults:
     def __init__(self) -> None:
-        self.last = 0
+        self.last = self.count = 0  # The highest id among its parts, and their number.
         self.by_path: dict[str, tuple[int, Part]] = {}
         self.event: EventRow | None = None
 
@@ -34,7 +34,10 @@ class ResultCache:
         """Reads what is new for the steps among `jobs`. It changes nothing: the transaction may yet fail."""
         fetched: Fetched = {}
         for owner in dict.fromkeys(job.step.owner for job in jobs if job.step):
-            known = self._runs.get(owner) or RunResults()
+            known = self._runs.get(owner)
+            # Ids are not committed in their order, so a part may have turned up among those that were read.
+            if known is None or await tx.count_parts(owner, known.last) != known.count:
+                known = RunResults()
             parts = page = await tx.parts(owner, known.last, _PAGE)
             while len(page) == _PAGE:
                 page = await tx.parts(owner, page[-1][0], _PAGE)
@@ -49,11 +52,12 @@ class ResultCache:
             self._runs.clear()
         for owner, (known, parts) in fetched.items():
             self._runs[owner] = known
-            for known.last, part in parts:
+            for number, part in parts:
+                known.last, known.count = number, known.count + 1
                 if part.name == EVENT_PART:
                     known.event = json.decode(part.data, type=EventRow)
                 else:
-                    known.by_path[key_of(part.name)] = (known.last, part)
+                    known.by_path[key_of(part.name)] = (number, part)
 
     def of(self, step: StepOf) -> RunResults:
         return self._runs[step.owner]

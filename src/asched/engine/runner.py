@@ -1,29 +1,35 @@
 """The attempts in flight on this node: one asyncio task each, from its claim to its report."""
 
 import asyncio
+import os
 from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
 from asched.core import payloads
-from asched.core.inputs import Ending, Finish, Input, Overrun
+from asched.core.inputs import Ending, Finish, Input, Overrun, TimeOut
 from asched.core.lanes import MAX_DEATHS
 from asched.core.rows import EventRow, JobRow
-from asched.engine.calling import call, describe_failure
+from asched.engine.calling import call
 from asched.engine.context import CURRENT, CurrentRun, Event
+from asched.engine.failures import describe_failure, may_be_from_sigterm
 from asched.engine.logs import logger
 from asched.engine.node import Node
 from asched.engine.observers import guarded
 from asched.engine.results import ResultCache, Results
-from asched.engine.secrets import Secrets
+from asched.engine.secrets import Secrets, passwords_in
 from asched.engine.timers import Timers
-from asched.errors import InvalidValueError, JobError, NotFoundError, StateError, suggest
-from asched.instants import to_datetime, to_instant, to_timedelta
+from asched.errors import InvalidValueError, NotFoundError, StateError, suggest
+from asched.instants import SECOND, to_datetime, to_instant, to_micros, to_timedelta
 from asched.names import key_of
+from asched.stores.address import Url
+
+_SIGTERM_SECONDS = 2  # How long after its child processes this process may learn that it is to stop.
+_CLEAN_UP = SECOND  # A coroutine that takes longer to end after its timeout is logged.
 
 
 class Attempt:
-    __slots__ = ("began", "context", "in_thread", "job", "started", "suspect", "task", "timers", "token")
+    __slots__ = ("began", "context", "in_thread", "job", "started", "suspect", "task", "timers", "token", "warned")
     task: asyncio.Task[tuple[Any, BaseException | None]]
 
     def __init__(self, job: JobRow, node: Node, state: object, began: int) -> None:
@@ -31,9 +37,12 @@ class Attempt:
         self.job, self.token, self.began = job, job.claim.token, began
         self.suspect = job.claim.run.deaths >= MAX_DEATHS - 1
         self.started = to_instant(node.clock.now())
-        self.context = CurrentRun(job, job.claim.run, self.started, node.owner, state, node.settings.store)
-        self.in_thread = False
+        self.context = CurrentRun(job, job.claim.run, self.started, node.owner, state, node.address)
+        self.in_thread = self.warned = False
         self.timers: list[int] = []
+
+    def is_past_timeout(self, elapsed: int) -> bool:
+        return self.job.spec.timeout is not None and elapsed - self.began > self.job.spec.timeout
 
 
 class Runner:
@@ -42,74 +51,111 @@ class Runner:
         node: Node,
         timers: Timers,
         report: Callable[[str, Input], None],
+        wake: Callable[[], None],
         on_error: Callable[[BaseException], None],
     ) -> None:
-        self._node, self._timers, self._report, self._on_error = node, timers, report, on_error
+        self._node, self._timers, self._report, self._wake, self._on_error = node, timers, report, wake, on_error
         self._engine = asyncio.current_task()
         self.state: object = None
         self.attempts: dict[str, Attempt] = {}
         self.suspects = 0
         self.results = ResultCache()
         self.errors: dict[str, BaseException | None] = {}  # For the manual runs that calls wait on, by key.
-        self._secrets = Secrets(*node.settings.credentials.values())
+        self._store_passwords = _passwords_of(node.address)
+        self._store_secrets = Secrets(self._store_passwords)
+        self._secrets = self._all_secrets()
+
+    def _all_secrets(self) -> Secrets:
+        return Secrets(self._store_passwords, *self._node.settings.credentials.values())
 
     def start(self, job: JobRow) -> None:
         attempt = Attempt(job, self._node, self.state, self._timers.elapsed())
         self.attempts[attempt.token] = attempt
-        self.suspects += attempt.suspect
         attempt.context._secrets = self._secrets
-        if job.step is not None or job.spec.event is not None:
-            self._inform(attempt)
-        attempt.task = asyncio.create_task(self._run(attempt), name=f"job {job.name}")
-        attempt.task.add_done_callback(partial(self._done, attempt))
+        if job.step is not None:
+            attempt.context.step_name = job.step.path
+            attempt.context.results = Results(self.results.of(job.step), job.step.path)
+        if attempt.suspect:
+            self.suspects += 1
+            self._after(attempt, to_micros(self._node.settings.lease), partial(self._clear_suspect, attempt))
         if job.spec.timeout is not None:
-            time_out = partial(self.cancel, attempt.token, Ending.FAILED)
-            attempt.timers.append(self._timers.after(job.spec.timeout, time_out))
+            self._after(attempt, job.spec.timeout, partial(self._time_out, attempt))
         if job.spec.max_run_duration is not None:
-            overrun = partial(self._report, job.key, Overrun(attempt.token))
-            attempt.timers.append(self._timers.after(job.spec.max_run_duration, overrun))
+            self._after(attempt, job.spec.max_run_duration, partial(self._report, job.key, Overrun(attempt.token)))
         if job.claim is not None and job.claim.closes_at is not None:
             stop = partial(self.cancel, attempt.token, Ending.STOPPED)
-            attempt.timers.append(self._timers.after(job.claim.closes_at - attempt.started, stop))
+            self._after(attempt, job.claim.closes_at - attempt.started, stop)
+        event = attempt.context._run.event if job.step is None else self.results.of(job.step).event
+        # Last, and through the loop's task factory, which may begin the task at once.
+        attempt.task = asyncio.create_task(self._run(attempt, event), name=f"job {job.name}")  # noqa: TID251
+        attempt.task.add_done_callback(partial(self._done, attempt))
 
-    def _inform(self, attempt: Attempt) -> None:
-        job, context = attempt.job, attempt.context
-        # A manual run of a handler gets an empty event, which is a way to try an alert.
-        event = context._run.event or (EventRow(job.spec.event, attempt.started) if job.spec.event else None)
-        if job.step is not None:
-            known = self.results.of(job.step)
-            context.step_name, context.results, event = job.step.path, Results(known, job.step.path), known.event
-        if event is not None:
-            payload = None if event.payload is None else payloads.decode(event.payload)
-            context.event = Event(event.name, event.job_name, to_datetime(event.at), payload)
+    def _after(self, attempt: Attempt, delay: int, callback: Callable[[], None]) -> None:
+        attempt.timers.append(self._timers.after(delay, callback))
+
+    def _clear_suspect(self, attempt: Attempt) -> None:
+        """It has run for a lease without killing the process, so the next suspect may start."""
+        attempt.suspect = False
+        self.suspects -= 1
+        self._wake()
+
+    def _time_out(self, attempt: Attempt) -> None:
+        self.cancel(attempt.token, Ending.FAILED)
+        log = partial(self._report, attempt.job.key, TimeOut(attempt.token))
+        if attempt.in_thread:
+            log()
+        else:
+            self._after(attempt, _CLEAN_UP, log)
+
+    def warn_of_timeouts(self) -> None:
+        """Called from another thread while the event loop is blocked, so that no timer fires."""
+        for attempt in list(self.attempts.values()):
+            if not attempt.warned and not attempt.context.cancelled and attempt.is_past_timeout(self._timers.elapsed()):
+                attempt.warned = True
+                logger.warning(
+                    "%s has passed its timeout, and cannot be cancelled while the event loop is blocked",
+                    attempt.job.name,
+                )
 
     def _credential(self, name: str) -> object:
         credentials = self._node.settings.credentials
-        for each in credentials:
-            if key_of(each.strip()) == key_of(name):
-                return credentials[each]
-        raise NotFoundError(
-            f"This node has no credential named {name!r}.{suggest(name, credentials)} Add it to its credentials."
-        )
+        if (given_as := self._node.settings.credential_named(name)) is None:
+            raise NotFoundError(
+                f"This node has no credential named {name!r}.{suggest(name, credentials)} Add it to its credentials."
+            )
+        return credentials[given_as]
 
-    async def _run(self, attempt: Attempt) -> tuple[Any, BaseException | None]:
+    async def _run(self, attempt: Attempt, event: EventRow | None) -> tuple[Any, BaseException | None]:
         spec, context = attempt.job.spec, attempt.context
         CURRENT.set(context)
-        for observer in self._node.observers:
-            guarded(observer.began, context)
         try:
+            if event is None and spec.event is not None:  # A manual run of a handler, which is a way to try an alert.
+                event = EventRow(spec.event, attempt.started)
+            if event is not None:
+                payload = None if event.payload is None else payloads.decode(event.payload)
+                context.event = Event(event.name, event.job_name, to_datetime(event.at), payload)
+            for observer in self._node.observers:
+                guarded(observer.began, context)
             if spec.refusal is not None:
                 raise StateError(spec.refusal)
             if spec.credential_name is not None:
                 context.credential = self._credential(spec.credential_name)
                 # Read anew for each run, so that a secret which was changed meanwhile is hidden too.
-                context._secrets = Secrets(*self._node.settings.credentials.values())
+                context._secrets = self._all_secrets()
             task = self._node.registry.tasks[key_of(spec.job_action)]
             body = self._node.world.body(task)
             attempt.in_thread = not body.is_async
             return await call(body, task.call_for(spec.arguments, context.event if spec.event else None)), None
         except BaseException as error:  # SystemExit too: it fails this run and nothing else.
+            if may_be_from_sigterm(error) and not context.cancelled:
+                await self._see_if_shutting_down(context)
             return None, error
+
+    async def _see_if_shutting_down(self, context: CurrentRun) -> None:
+        if not self._node.draining:
+            await asyncio.sleep(_SIGTERM_SECONDS)
+        if self._node.draining:
+            context._told_to_end = Ending.SHUT_DOWN
 
     def cancel(self, token: str, ending: Ending) -> None:
         """Asks an attempt to end. The first reason given is the one that is recorded."""
@@ -138,21 +184,26 @@ class Runner:
             self._timers.cancel(timer)
         if self.errors and attempt.context.run_key in self.errors:
             self.errors[attempt.context.run_key] = error
-        self._report(attempt.job.key, outcome := self._outcome(attempt, value, error))
+        elapsed = self._timers.elapsed()
+        if attempt.is_past_timeout(elapsed) and not attempt.context.cancelled:  # It blocked the loop until its end.
+            self._report(attempt.job.key, TimeOut(attempt.token))
+        self._report(attempt.job.key, outcome := self._outcome(attempt, elapsed - attempt.began, value, error))
         for observer in self._node.observers:
             status = outcome.ending.name if outcome.ending in (Ending.SUCCEEDED, Ending.FAILED) else "STOPPED"
             guarded(observer.ended, attempt.context, status, to_timedelta(outcome.duration or 0), outcome.summary)
 
-    def _outcome(self, attempt: Attempt, value: object, error: BaseException | None) -> Finish:
+    def _outcome(self, attempt: Attempt, duration: int, value: object, error: BaseException | None) -> Finish:
         job, context = attempt.job, attempt.context
-        duration, told, secrets = self._timers.elapsed() - attempt.began, context._told_to_end, context._secrets
+        told, hide = context._told_to_end, context._secrets.hide
         finish = partial(Finish, attempt.token, started=attempt.started, duration=duration, output=context._output)
-        if told is None and isinstance(error, asyncio.CancelledError) and self._engine and self._engine.cancelling():
+        if told is None and type(error) is asyncio.CancelledError and self._engine and self._engine.cancelling():
             told = Ending.SHUT_DOWN  # The loop is closing, and has cancelled every task at once.
         if told is Ending.FAILED:
             summary = f"TimeoutError: the run passed its timeout of {to_timedelta(job.spec.timeout or 0)}"
-            where = "" if error is None else describe_failure(error, secrets.hide)[1]
-            return finish(told, summary=summary, error=where + summary, error_code=1)
+            if error is None:
+                return finish(told, summary=summary, error=summary, error_code=1)
+            where = describe_failure(error, hide)
+            return finish(told, summary=summary, error=where.text + summary, error_code=1, exc_info=where.exc_info)
         if told is not None:
             closed = (
                 told is Ending.STOPPED
@@ -162,24 +213,32 @@ class Runner:
             )
             return finish(told, summary="its window closed" if closed else None)
         if error is not None:
-            summary, text = describe_failure(error, secrets.hide)
-            code = getattr(error, "code", 1) if isinstance(error, JobError) else 1
-            return finish(Ending.FAILED, summary=summary, error=text, error_code=code)
+            summary, text, code, exc_info = describe_failure(error, hide)
+            return finish(Ending.FAILED, summary=summary, error=text, error_code=code, exc_info=exc_info)
         try:
-            return finish(Ending.SUCCEEDED, result=None if value is None else _encoded(job, value, context.credential))
-        except Exception as unstorable:  # The work is done, so nothing about its result may repeat it.
-            summary = describe_failure(unstorable, secrets.hide)[0]
+            return finish(Ending.SUCCEEDED, result=None if value is None else self._encoded(attempt, value))
+        except BaseException as unstorable:  # The work is done, so nothing about its result may repeat it.
+            summary = describe_failure(unstorable, hide).summary
         if job.step is not None:  # Later steps may need it.
             return finish(Ending.FAILED, summary=summary, error=summary, error_code=1, final=True)
         logger.warning("%s succeeded, but its result is recorded as None. %s", job.name, summary)
         return finish(Ending.SUCCEEDED)
 
+    def _encoded(self, attempt: Attempt, value: object) -> str:
+        text, credential = payloads.encode("the result", value), attempt.context.credential
+        if credential is None and not self._store_secrets.are_in(text):
+            return text
+        decoded = payloads.decode(text)
+        hidden = Secrets(self._store_passwords, credential).hide_within(decoded)
+        if hidden != decoded and attempt.job.step is not None:
+            raise InvalidValueError(
+                "the result holds the job's credential or the store's password, which is never stored. Leave it out."
+            )
+        return payloads.encode("the result", hidden)
 
-def _encoded(job: JobRow, value: object, credential: object) -> str:
-    text = payloads.encode("the result", value)
-    if credential is None:
-        return text
-    decoded = payloads.decode(text)
-    if (hidden := Secrets(credential).hide_within(decoded)) != decoded and job.step is not None:
-        raise InvalidValueError("the result holds the job's credential, which is never stored. Leave it out.")
-    return payloads.encode("the result", hidden)
+
+def _passwords_of(address: str) -> list[str]:
+    if not isinstance(address, Url):
+        return []
+    from_environment = f" password={os.environ['PGPASSWORD']}" if "PGPASSWORD" in os.environ else ""
+    return passwords_in(address.secret + from_environment)

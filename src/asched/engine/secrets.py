@@ -1,27 +1,43 @@
 """Keeps credentials out of what is recorded: errors, output and results."""
 
-import dataclasses
 import json
 import re
 from base64 import b64encode
 from collections.abc import Iterator, Mapping
 from typing import Any
+from urllib.parse import quote, unquote
+
+from asched.core.comparing import fields_of
 
 _SHORTEST = 4  # Hiding anything shorter would garble every message, and hide little.
 _DEEPEST = 4
 _SECRET_FIELD = re.compile("pass|pwd|secret|token|key|auth|credential|dsn|url|uri", re.IGNORECASE)
+_PASSWORD_IN_URL = re.compile(r"(?<=://)([^\s:/@]{0,200}):([^\s/]{1,2000})@")
+_PASSWORD_OPTION = re.compile(r"\b(?:ssl)?(?:password|pwd)=([^\s&;]+)", re.IGNORECASE)
+
+
+def passwords_in(text: str) -> list[str]:
+    """Those in a URL or a connection string, as they are written there and as they are meant.
+
+    One that is also its user's or its database's name is an ordinary word.
+    """
+    found = [password for _, password in _PASSWORD_IN_URL.findall(text)] + _PASSWORD_OPTION.findall(text)
+    words = re.split(r"\W", _PASSWORD_OPTION.sub("", _PASSWORD_IN_URL.sub(r"\1@", text)))
+    return [form for each in found if each not in words for form in (each, unquote(each), quote(unquote(each), ""))]
 
 
 def _texts(secret: object, depth: int = 0) -> Iterator[str]:
     if isinstance(secret, str):
-        yield from (secret, repr(secret)[1:-1], json.dumps(secret)[1:-1])
+        for text in (secret, *passwords_in(secret)):
+            yield from (text, repr(text)[1:-1], json.dumps(text)[1:-1])
     elif isinstance(secret, bytes):
         yield from (secret.decode(errors="replace"), repr(secret)[2:-1], b64encode(secret).decode())
     elif hasattr(secret, "get_secret_value"):
         yield from _texts(secret.get_secret_value(), depth + 1)
+    elif isinstance(password := getattr(secret, "password", None), str) and fields_of(secret) is None:  # A URL object.
+        yield from _texts([password, unquote(password)], depth)
     elif depth < _DEEPEST:
-        if dataclasses.is_dataclass(secret):
-            secret = {field.name: getattr(secret, field.name) for field in dataclasses.fields(secret)}
+        secret = fields_of(secret) or secret
         if isinstance(secret, Mapping):  # Beside a password, a user's or a database's name is an ordinary word.
             secret = [value for name, value in secret.items() if _SECRET_FIELD.search(str(name))] or [*secret.values()]
         for item in secret if isinstance(secret, list | tuple) else ():
@@ -35,12 +51,19 @@ class Secrets:
         self._pattern = re.compile("|".join(map(re.escape, sorted(texts, key=len, reverse=True)))) if texts else None
 
     def hide(self, text: str) -> str:
+        """For errors and output. There the password of any URL is hidden, known or not."""
+        return _PASSWORD_IN_URL.sub(r"\1:***@", self._hide_known(text))
+
+    def _hide_known(self, text: str) -> str:
         return self._pattern.sub("***", text) if self._pattern else text
+
+    def are_in(self, text: str) -> bool:
+        return self._pattern is not None and self._pattern.search(text) is not None
 
     def hide_within(self, value: Any) -> Any:
         """For decoded JSON."""
         if isinstance(value, dict):
-            return {self.hide(key): self.hide_within(each) for key, each in value.items()}
+            return {self._hide_known(key): self.hide_within(each) for key, each in value.items()}
         if isinstance(value, list):
             return [self.hide_within(each) for each in value]
-        return self.hide(value) if isinstance(value, str) else value
+        return self._hide_known(value) if isinstance(value, str) else value

@@ -5,21 +5,29 @@ task and left in another, and a loop that cancels all its tasks still shuts the 
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+import os
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Mapping
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 import anyio
 
+from asched.core.rows import Declaration
+from asched.engine import membership
 from asched.engine.batch import Batch
+from asched.engine.blocking import BlockingReader
 from asched.engine.dispatcher import Dispatcher
 from asched.engine.leases import LeaseThread, keep_on_loop
 from asched.engine.logs import logger
 from asched.engine.node import Node
 from asched.engine.observers import guarded_watch
+from asched.engine.recovery import Recovery
 from asched.engine.submits import Submits
 from asched.engine.waiters import Condition
+from asched.engine.watchdog import Watchdog
+from asched.engine.world import World
 from asched.errors import InvalidValueError, StateError, StoreError, brief
+from asched.spawning import spawn
 from asched.stores.protocol import Operation, T
 
 
@@ -40,6 +48,8 @@ class Session:
         self._error: BaseException | None = None
         self.killed = False
         self.submits = Submits(node, self.change)
+        self._process = os.getpid()
+        self._blocking = BlockingReader(node)
         self.calls = 0
         self._no_calls = asyncio.Event()
 
@@ -47,8 +57,20 @@ class Session:
     def started(self) -> bool:
         return self._started.is_set()
 
+    @property
+    def is_forked(self) -> bool:
+        """Whether this is a child of the process that entered. It has none of the engine's threads."""
+        return os.getpid() != self._process
+
+    def refuse_if_forked(self) -> None:
+        if self.is_forked:
+            raise StateError(
+                "This scheduler was entered before the process forked, so it works only in the parent. Enter it after "
+                "the fork, as in each worker's lifespan, or start child processes by multiprocessing's spawn method."
+            )
+
     async def start(self) -> None:
-        self._engine = asyncio.create_task(self._serve(), name="asched engine")
+        self._engine = spawn(self._serve(), name="asched engine")
         self._engine.add_done_callback(lambda _: self._started.set())
         try:
             await self._started.wait()
@@ -121,10 +143,16 @@ class Session:
         stack.push_async_callback(self._end_calls)
         stack.push_async_callback(dispatcher.sign_off)
         self._in_background(stack, node.store.watch(dispatcher.look_around))
+        stack.callback(self._blocking.close)
+        recovery = Recovery(node, dispatcher.look_around)
+        self._in_background(stack, recovery.run())
         if node.store.shared:
-            await stack.enter_async_context(LeaseThread(node, dispatcher.found_dead, self._fail))
+            watchdog = Watchdog(node, dispatcher.runner.warn_of_timeouts)
+            await stack.enter_async_context(
+                LeaseThread(node, watchdog, recovery.found_dead, dispatcher.renewed, self._fail)
+            )
         else:
-            self._in_background(stack, keep_on_loop(node, dispatcher.lease_needed, dispatcher.found_dead))
+            self._in_background(stack, keep_on_loop(node, dispatcher.lease_needed, recovery.found_dead))
         for observer in node.observers:
             self._in_background(stack, guarded_watch(observer))
         if node.settings.lifespan is not None:
@@ -143,7 +171,7 @@ class Session:
             if not task.cancelled() and (error := task.exception()) is not None:
                 self._fail(error)
 
-        task = asyncio.create_task(work, name="asched helper")
+        task = spawn(work, name="asched helper")
         task.add_done_callback(ended)
         stack.push_async_callback(asyncio.wait, [task])
         stack.callback(task.cancel)
@@ -156,9 +184,14 @@ class Session:
         if self.submits.writers:  # Their callers have been cancelled.
             await asyncio.wait(self.submits.writers)
 
+    def check_names(self, tasks: Collection[str], declares: Mapping[str, Declaration]) -> None:
+        """For what is added while the scheduler runs, when there will be no start at which to refuse it."""
+        if self._open and (tasks or declares) and not self.is_forked and World.current is self.node.world:
+            self._blocking.check(lambda tx: membership.check_names(tx, tasks, declares))
+
     def refresh(self) -> None:
         """The scheduler has a new task or declaration. Any thread may say so."""
-        if self._open:
+        if self._open and not self.is_forked:
             with suppress(RuntimeError):  # The loop has closed.
                 self._loop.call_soon_threadsafe(self.dispatcher.wake)
 
@@ -167,6 +200,7 @@ class Session:
 
         Unless it `joins`, new tasks are left for the engine to register: the caller may hold the write lock.
         """
+        self.refuse_if_forked()
         self.node.now()
         if not self._open:
             raise not_running() from self._error

@@ -9,6 +9,7 @@ from typing import Any
 from asched.core import checks
 from asched.engine.clock import Clock
 from asched.errors import InvalidValueError, brief
+from asched.names import key_of
 
 MIN_LEASE = timedelta(milliseconds=100)
 
@@ -47,6 +48,10 @@ class Settings:
             _check_clock(self.clock)
         if self.lifespan is not None:
             _check_lifespan(self.lifespan)
+
+    def credential_named(self, name: str) -> str | None:
+        """That name as `credentials` spells it."""
+        return next((each for each in self.credentials if key_of(each.strip()) == key_of(name)), None)
 
 
 def _check_clock(clock: object) -> None:

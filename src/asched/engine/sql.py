@@ -58,6 +58,9 @@ class Sql:
         uri = f"{Path(absolute(address)).as_uri()}?mode=rw"  # A mistyped path must not make a file.
         with closing(sqlite3.connect(uri, uri=True, isolation_level=None, timeout=_BUSY_SECONDS)) as db:
             db.execute("PRAGMA synchronous = FULL")
+            db.execute("PRAGMA foreign_keys = ON")
+            if absolute(address) == run._store:
+                db.execute("PRAGMA wal_autocheckpoint = 0")  # The store checkpoints, in a way that is safe.
             db.execute("BEGIN IMMEDIATE")
             db.set_progress_handler(lambda: run.cancelled, 10_000)
             db.set_authorizer(lambda action, *_: sqlite3.SQLITE_DENY if action == sqlite3.SQLITE_TRANSACTION else 0)

@@ -10,6 +10,7 @@ from asched.engine.library import library_for
 from asched.engine.node import Node
 from asched.errors import SchedulerError
 from asched.names import key_of
+from asched.spawning import spawn
 from asched.stores.protocol import Transaction
 
 NAME_PREFIX = "JOB$_"
@@ -52,7 +53,7 @@ class Submits:
     def add(self, job: Submitted) -> asyncio.Future[str | BaseException]:
         if (caller := self._node.world.caller()) not in self._waiting:
             self._waiting[caller] = []
-            self.writers.add(writer := asyncio.create_task(self._write(caller), name="asched submits"))
+            self.writers.add(writer := spawn(self._write(caller), name="asched submits"))
             writer.add_done_callback(partial(self._ended, caller, self._waiting[caller]))
         self._waiting[caller].append((job, outcome := asyncio.get_running_loop().create_future()))
         return outcome

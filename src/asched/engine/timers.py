@@ -6,6 +6,7 @@ from itertools import count
 
 from asched.engine.clock import Clock
 from asched.instants import MINUTE, SECOND, to_instant
+from asched.spawning import spawn
 from asched.wheel import Wheel
 
 
@@ -71,7 +72,7 @@ class Timers:
         if sleeper is None or at < self._wakes_at or sleeper.done() or sleeper.cancelling():
             self.close()
             self._wakes_at = at
-            self._sleeper = asyncio.create_task(self._turn(), name="asched timers")
+            self._sleeper = spawn(self._turn(), name="asched timers")
 
     async def _turn(self) -> None:
         try:

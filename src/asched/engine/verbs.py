@@ -4,18 +4,19 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, get_args
+from unicodedata import normalize
 
 from msgspec.structs import replace
 
 from asched.core.definitions import Definition, Job, check_attribute_names
 from asched.core.inputs import Disable, Drop, Enable, Input, Replace, Reschedule, Update
+from asched.core.machine.endings import may_run_anew
 from asched.core.rows import ClassSpec, Declaration, DefinitionRow, EventRow, JobRow, ProgramSpec, ScheduleSpec, Spec
 from asched.core.specs import KINDS, definition_of, kind_name
 from asched.engine import catalog, events, submits
 from asched.engine.batch import Batch, find, find_job
 from asched.engine.cycle import PURGE_BATCH, purge_history
 from asched.engine.library import library_for
-from asched.engine.membership import live_nodes
 from asched.engine.node import Node
 from asched.engine.session import Session
 from asched.errors import AlreadyExistsError, InvalidValueError, StateError, brief
@@ -66,11 +67,17 @@ async def _store(node: Node, planned: Mapping[str, Declaration], policy: str, or
             raise AlreadyExistsError(
                 f"A {kind_name(row.spec)} named {row.name!r} exists. Choose another name, or {cure}."
             )
+        if normalize("NFC", row.name) != normalize("NFC", planned[key].name):
+            raise AlreadyExistsError(
+                f"A {kind_name(row.spec)} named {row.name!r} exists, and {planned[key].name!r} would be taken for it, "
+                "since names ignore letter case. Spell it the same, or choose a name that differs in more than case."
+            )
     serials = await batch.tx.serials(len(planned) - len(taken))
     numbers = dict(zip((key for key in planned if key not in taken), serials, strict=True))
-    wanted = {key: new for key, new in planned.items() if key not in taken or policy == "replace"}
+    kept = {key for key in taken if policy == "keep" and not (key in old_jobs and may_run_anew(old_jobs[key]))}
+    wanted = {key: new for key, new in planned.items() if key not in kept}
     # What no live node declares any more becomes an ordinary job or definition when it is replaced.
-    declarers = await live_nodes(batch.tx, node.system_now()) if any(row.declared for row in taken.values()) else []
+    declarers = await node.live_nodes(batch.tx) if any(row.declared for row in taken.values()) else []
     declared = {key: row.declared for key, row in taken.items() if any(key in each.declares for each in declarers)}
 
     definitions: list[tuple[DefinitionRow | None, DefinitionRow]] = []
@@ -122,12 +129,12 @@ async def modify(
     session: Session,
     name: str,
     change: Callable[[Definition], Mapping[str, Any]] | Mapping[str, Any],
-    at: int | None = None,
+    move: Reschedule | None = None,
 ) -> None:
-    """Sets attributes, and then moves the next run to `at` if that is given."""
+    """Sets attributes, and then moves the next run if `move` is given."""
 
     async def operation(batch: Batch) -> None:
-        row = await (find(batch.tx, name) if at is None else find_job(batch.tx, name))
+        row = await (find(batch.tx, name) if move is None else find_job(batch.tx, name))
         written = row.spec.as_written if isinstance(row, JobRow) else row.spec
         attributes = change(definition_of(row.name, written, row.enabled)) if callable(change) else change
         check_attribute_names(attributes, kind=KINDS[type(row.spec)])
@@ -142,8 +149,8 @@ async def modify(
             await _update_definition(batch, row, replace(row, spec=new.spec, enabled=new.enabled))
             return
         job = await _update_job(batch, row, new, switch="enabled" in attributes) if attributes else row
-        if job is not None and at is not None:
-            batch.apply(job, Reschedule(at))
+        if job is not None and move is not None:
+            batch.apply(job, move)
 
     await session.change(operation)
 
@@ -187,11 +194,9 @@ async def apply(session: Session, name: str, happening: Input) -> JobRow | None:
 
 
 async def drop(session: Session, name: str, force: bool, defer: bool) -> None:
-    system_now = session.node.system_now()
-
     async def operation(batch: Batch) -> None:
         row = await find(batch.tx, name)
-        for node in await live_nodes(batch.tx, system_now) if row.declared else ():
+        for node in await session.node.live_nodes(batch.tx) if row.declared else ():
             if row.key in node.declares:
                 raise StateError(
                     f"{kind_name(row.spec)} {row.name!r} is declared by the code that node {node.name!r} runs. "

@@ -2,7 +2,7 @@
 
 import asyncio
 from bisect import bisect_left
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from datetime import UTC
 from functools import partial
 from typing import Any
@@ -11,22 +11,24 @@ from asched.core import checks, payloads
 from asched.core.definitions import Definition
 from asched.core.lanes import read_lane
 from asched.core.planning import next_run_date
-from asched.core.rows import Entry, JobRow, JobState, NodeRow
+from asched.core.rows import Entry, JobRow, JobState, Lease, NodeRow
 from asched.core.specs import SPECS, attributes_of, definition_of
 from asched.engine.batch import find, find_job
 from asched.engine.chain_verbs import find_chain
 from asched.engine.chains import steps_under_way
-from asched.engine.membership import live_nodes
+from asched.engine.membership import is_live
+from asched.engine.node import Node
 from asched.engine.records import JobInfo, LogEntry, NodeInfo, RunDetails, RunningJob
 from asched.engine.session import Session
 from asched.engine.waiting import no_node_for
 from asched.errors import InvalidValueError, brief, suggest
-from asched.instants import show, to_datetime, to_timedelta
+from asched.instants import SECOND, show, to_datetime, to_timedelta
 from asched.names import key_of
 from asched.stores.protocol import T, Transaction
 
 _PAGE = 500
 _ALL = 2**30
+_TIME_TO_END = 2 * SECOND  # For an attempt that has passed its timeout.
 
 
 def _is_due(job: JobRow, now: int) -> bool:
@@ -50,7 +52,20 @@ def _waiting_for(job: JobRow, now: int, nodes: list[NodeRow]) -> str | None:
     return no_node_for(job, nodes) or f"a free slot{in_class}"
 
 
-def _job_info(job: JobRow, now: int, waiting_for: str | None) -> JobInfo:
+def why_stuck(job: JobRow, leases: Mapping[int, Lease], viewer: Node) -> str | None:
+    """For a job or a step whose attempt is on a node."""
+    if (claim := job.claim) is None or (lease := leases.get(claim.node)) is None:
+        return None
+    if not is_live(lease, viewer.store, viewer.system_now()):
+        return f"its node {lease.name} has gone silent"
+    if lease.marks.blocked_since:
+        return f"the event loop of its node {lease.name} has been blocked since {show(lease.marks.blocked_since)}"
+    if claim.times_out_at is not None and viewer.now() > claim.times_out_at + _TIME_TO_END:
+        return f"it passed its timeout at {show(claim.times_out_at)}, and cannot be cancelled"
+    return None
+
+
+def _job_info(job: JobRow, now: int, waiting_for: str | None, stuck: str | None) -> JobInfo:
     attributes, run = attributes_of(job.spec.as_written, job.enabled), job.claim.run if job.claim else job.retry
     upcoming = next_run_date(job)
     if "start_date" in attributes:
@@ -75,6 +90,7 @@ def _job_info(job: JobRow, now: int, waiting_for: str | None) -> JobInfo:
         last_run_duration=None if job.last_duration is None else to_timedelta(job.last_duration),
         last_error=job.last_error,
         waiting_for=waiting_for,
+        stuck=stuck,
     )
 
 
@@ -147,21 +163,26 @@ async def _newest(
 
 
 async def job_infos(session: Session, jobs: list[JobRow]) -> list[JobInfo]:
-    now, system_now = session.node.now(), session.node.system_now()
+    viewer, now = session.node, session.node.now()
 
-    async def reasons(tx: Transaction) -> dict[int, str | None]:
-        nodes = await live_nodes(tx, system_now)
-        found = {job.id: _waiting_for(job, now, nodes) for job in jobs}
+    async def reasons(tx: Transaction) -> dict[int, tuple[str | None, str | None]]:
+        nodes, leases = await viewer.live_nodes(tx), {lease.node: lease for lease in await tx.leases()}
+        found = {job.id: (_waiting_for(job, now, nodes), why_stuck(job, leases, viewer)) for job in jobs}
         for job in (job for job in jobs if job.progress):
-            waits = [
-                (row.step.path, _waiting_for(row, now, nodes)) for row in await steps_under_way(tx, job) if row.step
-            ]
-            found[job.id] = next((f"{reason}, for step {path}" for path, reason in waits if reason), None)
+            steps = await steps_under_way(tx, job)
+            found[job.id] = (
+                _first_reason(steps, lambda step: _waiting_for(step, now, nodes)),
+                _first_reason(steps, lambda step: why_stuck(step, leases, viewer)),
+            )
         return found
 
-    may_wait = any(_is_due(job, now) or job.held_until or job.progress for job in jobs)
-    waiting = await session.node.read(reasons) if may_wait else {}
-    return [_job_info(job, now, waiting.get(job.id)) for job in jobs]
+    may_have_reasons = any(_is_due(job, now) or job.held_until or job.claim for job in jobs)
+    found = await viewer.read(reasons) if may_have_reasons else {}
+    return [_job_info(job, now, *found.get(job.id, (None, None))) for job in jobs]
+
+
+def _first_reason(steps: list[JobRow], reason_of: Callable[[JobRow], str | None]) -> str | None:
+    return next((f"{why}, for step {row.step.path}" for row in steps if row.step and (why := reason_of(row))), None)
 
 
 async def get(session: Session, name: str) -> Definition:
@@ -234,10 +255,8 @@ async def running_jobs(session: Session, limit: int | None, before: int | None) 
 
 
 async def nodes(session: Session) -> list[NodeInfo]:
-    now = session.node.system_now()
-
     async def read(tx: Transaction) -> list[NodeInfo]:
-        live, names = {node.id for node in await live_nodes(tx, now)}, await tx.task_names()
+        live, names = {node.id for node in await session.node.live_nodes(tx)}, await tx.task_names()
         return [
             NodeInfo(
                 name=node.name,

@@ -3,12 +3,11 @@
 import asyncio
 
 from asched.core.inputs import Ending, Request, Stop, Withdraw
-from asched.core.lanes import lane_of, read_lane, serves
+from asched.core.lanes import has_untried_version, lane_of, read_lane, serves
 from asched.core.rows import ENDED, Entry, JobRow, JobState, NodeRow
 from asched.engine import verbs
 from asched.engine.batch import Batch, find_job
 from asched.engine.chain_verbs import find_job_or_step
-from asched.engine.membership import live_nodes
 from asched.engine.session import Session
 from asched.errors import StateError
 from asched.names import key_of
@@ -20,8 +19,11 @@ _TURNS_TO_STOP = 10
 
 def no_node_for(job: JobRow, nodes: list[NodeRow]) -> str | None:
     """What kind of node `job` lacks, if none of `nodes` can run it."""
-    if any(serves(node, read_lane(lane_of(job))) for node in nodes):
+    lane = read_lane(lane_of(job))
+    if any(serves(node, lane, nodes) for node in nodes):
         return None
+    if lane.unfit and has_untried_version(lane, nodes):
+        return f"a live node that runs a version of the task {job.spec.job_action!r} which fits its arguments"
     label = job.spec.destination_name
     if label and not job.spec.is_chain and not any(node.executes and key_of(label) in node.labels for node in nodes):
         return f"a live node with the label {label!r}"
@@ -49,7 +51,7 @@ async def _run(session: Session, name: str, request: Request, wait: bool) -> tup
     node, key, run_key = session.node, key_of(name), request.run_key
 
     async def lacking(tx: Transaction, job: JobRow) -> str | None:
-        nodes = await live_nodes(tx, node.system_now())
+        nodes = await node.live_nodes(tx)
         lack = no_node_for(job, [each for each in nodes if each.id != node.row.id or not session.dispatcher.leaving])
         return lack and f"Job {job.name!r} cannot run now: it needs {lack}. Start one, or pass wait=False."
 

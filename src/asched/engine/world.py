@@ -62,6 +62,10 @@ class World:
 
         return SqliteStore(absolute(address))
 
+    def direct_store(self, address: str, owner: object) -> Store:
+        """The same, but not by way of a simulated machine, so that any thread may use it."""
+        return self.store(address, owner)
+
     async def check_exists(self, address: str) -> None:
         """Opening a store would make it."""
         from asched.stores.sqlite import SqliteStore
@@ -106,10 +110,10 @@ class World:
         """Called when a scheduler's block is being left."""
 
 
-def postgres_store(url: Url) -> "PostgresStore":
+def postgres_store(url: Url, *, for_copy: bool = False) -> "PostgresStore":
     from asched.stores.postgres import PostgresStore
 
-    return PostgresStore(url, lambda: SystemClock().now().timestamp())
+    return PostgresStore(url, lambda: SystemClock().now().timestamp(), for_copy=for_copy)
 
 
 World.current = World()

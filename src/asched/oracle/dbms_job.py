@@ -121,7 +121,10 @@ class DbmsJob:
         if found.repeat_interval is None:
             await self._scheduler.drop(found.name, defer=True)
         elif (await self._job(job)).enabled:
-            runs = next_runs(found.repeat_interval, start_date=started, after=started, timezone=found.zone)
+            schedules = await self._scheduler.schedules()
+            runs = next_runs(
+                found.repeat_interval, start_date=started, after=started, timezone=found.zone, schedules=schedules
+            )
             if (following := next(runs, None)) is not None:
                 await self._scheduler.reschedule(found.name, following)
 

@@ -1,21 +1,24 @@
 """Time zones, over whole seconds: from 1970 UTC for an instant, from 1970 on the wall for a wall time."""
 
+import re
 from bisect import bisect_left
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import cache, lru_cache
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from asched.errors import InvalidValueError, brief, suggest
 
 DAY_SECONDS = 86_400
+LOCAL = "localtime"  # Some systems list their own zone under this name.
 WALL_EPOCH = datetime(1970, 1, 1)
 _SECOND = timedelta(seconds=1)
+_OFFSET = re.compile(r"(?:utc|gmt)?([+-])([01]?[0-9])(?::?([0-5][0-9]))?")
 
 
 class Zone:
     def __init__(self, name: str) -> None:
         self.name = name
-        self.info = ZoneInfo(name)
+        self.info = tzinfo_named(name)
         self._is_utc = name == "UTC"
 
     def offset(self, instant: int) -> int:
@@ -55,22 +58,73 @@ def _names() -> dict[str, str]:
     return {name.casefold(): name for name in available_timezones()}
 
 
+class StoredZone(str):
+    """The name of a zone that is refused for new jobs, but which a stored job keeps."""
+
+
+def is_offset(name: str | None) -> bool:
+    return name is not None and name.startswith(("+", "-"))
+
+
+def _offset_name(offset: timedelta) -> str:
+    return timezone(offset).tzname(None).removeprefix("UTC") or "UTC"
+
+
+def tzinfo_named(name: str) -> tzinfo:
+    """For a name that `zone_name` gave."""
+    if is_offset(name):
+        return datetime.strptime(name, "%z").tzinfo or UTC
+    return ZoneInfo(name)
+
+
 def zone_name(value: object) -> str:
-    """The proper name of a zone that is given as a `ZoneInfo` or by its name in any letter case."""
-    if value is UTC or value == "UTC":
+    """The proper name of a zone that is given as a `ZoneInfo`, by its name in any letter case, or as an offset."""
+    if isinstance(value, StoredZone):
+        return str(value)
+    if value == "UTC":
         return "UTC"
+    if isinstance(value, timezone):
+        return _offset_name(value.utcoffset(None))
     typed = value.key if isinstance(value, ZoneInfo) else value
-    if isinstance(typed, str) and (name := _names().get(typed.strip().replace(" ", "_").casefold())):
-        return name
     hint = ""
     if isinstance(typed, str):
-        by_city = [name for key, name in _names().items() if key.endswith(f"/{typed.strip().casefold()}")]
+        key = typed.strip().replace(" ", "_").casefold()
+        if key == LOCAL:
+            raise InvalidValueError(
+                "timezone='localtime' is each machine's own zone, so nodes could disagree. "
+                "Pass an IANA name such as 'Europe/Berlin'."
+            )
+        if name := _names().get(key):
+            return name
+        if offset := _OFFSET.fullmatch(key.replace("_", "")):
+            ahead = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
+            return _offset_name(ahead if offset[1] == "+" else -ahead)
+        by_city = [name for each, name in _names().items() if each.endswith(f"/{key}")]
         hint = f" Did you mean {min(by_city)!r}?" if by_city else suggest(typed, _names().values())
     raise InvalidValueError(
-        f"timezone={brief(value)} is no known time zone.{hint} Pass an IANA name such as 'Europe/Berlin'."
+        f"timezone={brief(value)} is no known time zone.{hint} "
+        "Pass an IANA name such as 'Europe/Berlin', or an offset such as '+03:00'."
     )
+
+
+def zone_of_start(start: datetime, default: str) -> str | None:
+    """The zone that a start_date gives its schedule, if any.
+
+    An offset gives none if it is 0 or is that of the `default` zone then, which also knows daylight saving.
+    """
+    region = getattr(start.tzinfo, "key", None) or getattr(start.tzinfo, "zone", None)  # The second is pytz's.
+    if isinstance(region, str) and region.casefold() in _names():
+        return zone_name(region)
+    offset = start.utcoffset()
+    if not offset or offset == start.astimezone(tzinfo_named(default)).utcoffset():
+        return None
+    return _offset_name(offset)
 
 
 @lru_cache(maxsize=1024)
 def zone_named(name: str) -> Zone:
-    return Zone(zone_name(name))
+    """For a name that `zone_name` gave, perhaps on another machine."""
+    try:
+        return Zone(name)
+    except ZoneInfoNotFoundError:
+        raise InvalidValueError(f"this machine does not know the time zone {name!r}. Upgrade tzdata.") from None

@@ -18,7 +18,8 @@ async def _work(machine: Machine, now: int, tx: Transaction) -> list[JobRow]:
     """The attempts in flight, and the due jobs that this machine could run."""
     node = machine.node
     assert node is not None
-    due = await tx.due_jobs(now, lambda lane: _LOOKED_AT * serves(node.row, read_lane(lane)), _LOOKED_AT)
+    nodes = await tx.nodes()
+    due = await tx.due_jobs(now, lambda lane: _LOOKED_AT * serves(node.row, read_lane(lane), nodes), _LOOKED_AT)
     return [*due, *(job for job in await tx.claimed(None, _LOOKED_AT) if job.claim and job.claim.node)]
 
 

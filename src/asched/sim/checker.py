@@ -22,6 +22,8 @@ class Checker:
             raise SimulationError(f"asched broke one of its guarantees, which is a bug in asched: {self.violations[0]}")
 
     def see(self, store: str, before: JobRow, happening: inputs.Input, after: JobRow | None, journal: Journal) -> None:
+        if before.unreadable is not None:
+            return
         key = (store, before.id)
         problems = list(self._history(key, journal)) if journal.entries else []
         if after is None:

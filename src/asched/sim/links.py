@@ -21,7 +21,7 @@ Network = dict["Link", Callable[[], None]]
 class Link:
     """One stay's way to its store. It holds time for a real one, and needs no polling."""
 
-    shared = False
+    shared, presence = False, 0
 
     def __init__(
         self, store: Store, address: str, network: Network, world: "SimulatedWorld", machine: "Machine | None"
@@ -31,6 +31,9 @@ class Link:
         self._hold = world.hold if store.shared else nullcontext
         self._in_order, self._travelling = asyncio.Lock(), 0
         self.dead = False
+
+    def is_gone(self, presence: int) -> bool:
+        return False
 
     def exposed(self) -> "Machine | None":
         """The machine whose faults the calling code is subject to."""

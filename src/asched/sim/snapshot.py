@@ -26,7 +26,7 @@ def snapshot(address: str, now: int) -> tuple[MemoryStore, list[JobRow]]:
 
 async def _from_postgres(url: Url, target: MemoryStore) -> None:
     async def copy(tx: Transaction) -> None:  # One read is one snapshot, and on this store it may await anything.
-        await copy_store(lambda operation: operation(tx), target, whole=False)
+        await copy_store(lambda operation: operation(tx), target.write, whole=False)
 
     async with opened(postgres_store(url)) as source:
         await source.read(copy)
@@ -43,7 +43,7 @@ async def _from_sqlite(path: str, target: MemoryStore) -> None:
         except sqlite3.Error as error:
             raise StoreError(f"The store {path} cannot be read: {error}. Check the file.") from None
         async with opened(SqliteStore(f"{folder}/copy.db")) as source:
-            await copy_store(source.read, target, whole=False)
+            await copy_store(source.read, target.write, whole=False)
 
 
 async def _snapshot(address: str, now: int) -> tuple[MemoryStore, list[JobRow]]:

@@ -85,11 +85,17 @@ class SimulatedWorld(World):
             with self.hold():
                 await super().check_exists(address)
 
+    def direct_store(self, address: str, owner: object) -> Store:
+        if self.real_stores and address != MEMORY:
+            return super().store(address, owner)
+        return self.simulated.setdefault(self._path(address, owner), MemoryStore())
+
+    def _path(self, address: str, owner: object) -> str:
+        return f"{MEMORY} {list(self.machines).index(owner)}" if address == MEMORY else absolute(address)
+
     def _link(self, address: str, owner: object, machine: Machine | None) -> Link:
-        path = f"{MEMORY} {list(self.machines).index(owner)}" if address == MEMORY else absolute(address)
-        real = self.real_stores and address != MEMORY
-        store = super().store(address, owner) if real else self.simulated.setdefault(path, MemoryStore())
-        return Link(store, path, self._networks.setdefault(path, {}), self, machine)
+        path = self._path(address, owner)
+        return Link(self.direct_store(address, owner), path, self._networks.setdefault(path, {}), self, machine)
 
     async def as_bystander(self, address: str, owner: object, operation: Operation[T]) -> T:
         """Works on a scheduler's store, untouched by any fault."""

@@ -2,12 +2,17 @@
 
 import os
 import re
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 from asched.errors import InvalidValueError, brief
 
 MEMORY = ":memory:"
 
+_SSL_MODES = {"true": "require", "false": "disable"}
+# Options of SQLAlchemy and libpq that asyncpg would hand to the server. asched has its own settings for these.
+_NOT_FOR_ASYNCPG = re.compile(
+    r"prepared_statement_\w+|statement_cache_size|async_fallback|connect_timeout|keepalives\w*"
+)
 _CURE = f"Pass the path of a SQLite file, such as 'jobs.db', a postgresql:// URL, or {MEMORY!r}."
 
 
@@ -15,6 +20,9 @@ class Url(str):
     """A PostgreSQL URL. It shows itself without its password, which only `secret` has."""
 
     secret: str
+    database: str
+    by_host: list[str]
+    """For each of its hosts, a URL that asyncpg reads. These have the password too."""
 
     def __new__(cls, text: str) -> "Url":
         rest = text.strip().partition("://")[2]
@@ -34,9 +42,39 @@ class Url(str):
                 "The store's URL cannot be read. Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, and "
                 "percent-encode any of @ / ? # [ ] in the password, as urllib.parse.quote(password, safe='') does."
             )
-        url = super().__new__(cls, f"postgresql://{hosts}{parts.path}")
-        url.secret = f"postgresql://{rest}"
+        options = _options(parts.query)
+        listed = {} if hosts else _listed_hosts(options)
+        url = super().__new__(cls, f"postgresql://{hosts or ','.join(listed)}{parts.path}")
+        url.secret, url.database = f"postgresql://{rest}", unquote(parts.path[1:])
+        user = parts.netloc.removesuffix(hosts)
+        if listed:
+            shared = [(name, value) for name, value in options if name not in ("host", "port")]
+            url.by_host = [f"postgresql://{user}{parts.path}?{urlencode(shared + own)}" for own in listed.values()]
+        else:
+            url.by_host = [f"postgresql://{user}{host}{parts.path}?{urlencode(options)}" for host in hosts.split(",")]
         return url
+
+
+def _options(query: str) -> list[tuple[str, str]]:
+    """With SQLAlchemy's spelling of sslmode."""
+    return [
+        ("sslmode", _SSL_MODES.get(value.lower(), value.lower())) if name == "ssl" else (name, value)
+        for name, value in parse_qsl(query)
+        if not _NOT_FOR_ASYNCPG.fullmatch(name)
+    ]
+
+
+def _listed_hosts(options: list[tuple[str, str]]) -> dict[str, list[tuple[str, str]]]:
+    """The options for each host of ?host=a:1&host=b:2, or of ?host=a,b&port=1,2, by the name to show."""
+    hosts = [host for name, value in options if name == "host" for host in value.split(",")]
+    ports = [port for name, value in options if name == "port" for port in value.split(",")]
+    if not ports:
+        return {host: [("host", host)] for host in hosts}
+    if len(ports) == 1:
+        ports *= len(hosts)
+    if hosts and len(ports) != len(hosts):
+        raise InvalidValueError("The store's URL has more hosts than ports, or fewer. Give one port, or one for each.")
+    return {f"{host}:{port}": [("host", host), ("port", port)] for host, port in zip(hosts, ports, strict=False)}
 
 
 def store_address(store: object) -> str:

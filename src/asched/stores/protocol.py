@@ -60,6 +60,12 @@ class Transaction(Protocol):
     async def list_jobs(self, state: JobState | None, before: int | None, limit: int, search: str = "") -> list[JobRow]:
         """The newest jobs with an id under `before` and `search` in their key, oldest first. Steps are left out."""
 
+    async def unreadable_jobs(self, limit: int) -> list[JobRow]:
+        """Those among the newest `limit` jobs whose rows cannot be read, as far as they can be salvaged."""
+
+    async def keys(self, limit: int) -> list[str]:
+        """The keys of all definitions, and of the newest `limit` jobs."""
+
     async def count_jobs(self) -> dict[str, int]:
         """By state, for the states that some job has. Steps are left out."""
 
@@ -85,7 +91,7 @@ class Transaction(Protocol):
         """Some jobs whose `clock_mark` is later than `instant`."""
 
     async def save(self, changes: Sequence[Change], entries: Sequence[Entry]) -> None:
-        """Writes jobs, each at most once, and appends history."""
+        """Writes jobs, each at most once, and appends history. A new job never replaces one with the same id."""
 
     async def definitions(self, keys: Collection[str]) -> dict[str, DefinitionRow]:
         """Those of the definitions that exist, by key."""
@@ -114,12 +120,14 @@ class Transaction(Protocol):
     async def add_parts(self, parts: Sequence[Part]) -> None: ...
 
     async def parts(self, owner: str, after: int, limit: int) -> list[tuple[int, Part]]:
-        """The oldest parts with an id over `after`, with their ids."""
+        """The oldest parts with an id over `after`, with their ids. One with a lower id may be committed later."""
 
-    async def delete_parts(self, owner: str, through: int | None = None) -> None: ...
+    async def count_parts(self, owner: str, through: int) -> int: ...
 
-    async def purge_parts(self, through: int, limit: int) -> int:
-        """Deletes up to `limit` parts whose `at` is set and no later than `through`, and says how many."""
+    async def delete_parts(self, owner: str, through: int | None = None) -> int: ...
+
+    async def purge_parts(self, through: int, limit: int) -> dict[str, int]:
+        """Deletes up to `limit` parts whose `at` is set and no later than `through`, and counts them by owner."""
 
     async def task_names(self) -> dict[str, str]:
         """Every task name that a node has ever registered, by key."""
@@ -129,7 +137,8 @@ class Transaction(Protocol):
     async def nodes(self) -> list[NodeRow]:
         """In the order of their ids."""
 
-    async def has_node(self, node: int) -> bool: ...
+    async def nodes_version(self, node: int) -> int | None:
+        """A number that changes whenever `nodes` does; `None` if `node` is not among them."""
 
     async def put_node(self, node: NodeRow, lease: Lease) -> None:
         """Adds a node. One that is there already is replaced and keeps its lease."""
@@ -141,6 +150,9 @@ class Transaction(Protocol):
 
     async def renew(self, node: int, at: int | None) -> None:
         """Adds one to a node's beats, if the node is there."""
+
+    async def mark_lease(self, node: int, **marks: int) -> None:
+        """Sets fields of a node's `LeaseMarks`, if the node is there."""
 
 
 Operation = Callable[[Transaction], Coroutine[Any, Any, T]]
@@ -156,6 +168,13 @@ class Store(Protocol):
     @property
     def shared(self) -> bool:
         """Whether other processes may be using it, in real time."""
+
+    @property
+    def presence(self) -> int:
+        """Where the kernel can tell others that this process has the store open, a number for that. Else 0."""
+
+    def is_gone(self, presence: int) -> bool:
+        """Whether it is certain that the process with this `presence` has ended, or closed the store."""
 
     async def open(self) -> None: ...
 

@@ -2,17 +2,19 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from importlib.resources import files
 from operator import attrgetter, itemgetter
 from typing import Any
 
-from msgspec import json
+from msgspec import DecodeError, json
 from msgspec.structs import asdict
 
-from asched.core.rows import DefinitionRow, Entry, JobRow, JobState, Lease, NodeRow, Part
+from asched.core.rows import DefinitionRow, Entry, JobRow, JobState, Lease, LeaseMarks, NodeRow, Part
 from asched.errors import StoreError
-from asched.stores.protocol import Change, DefinitionChange, use_changes
+from asched.stores import salvage
+from asched.stores.protocol import Change, DefinitionChange, T, use_changes
 
 FORMAT = 1
 
@@ -24,7 +26,14 @@ _DEFINITIONS = json.Decoder(list[DefinitionRow])
 _PAIRS = json.Decoder(list[tuple[str, str]])
 _PARTS = json.Decoder(list[tuple[int, Part]])
 _NODES = json.Decoder(list[NodeRow])
+_MARKS = json.Decoder(LeaseMarks)
 _ID = attrgetter("id")
+_COLUMNS = {
+    "job": "job.id, job.key, job.lane, job.priority, job.due, job.node, job.data",
+    "history": "history.at, history.key, history.is_run, history.data",
+    "definition": "definition.id, definition.key, definition.data",
+    "node": "node.id, node.data",
+}
 
 
 def json_text(value: object) -> str:
@@ -47,19 +56,19 @@ def read_sql(package: str, name: str) -> str:
     return files(package).joinpath(name).read_text(encoding="utf-8")
 
 
-def read_queries(package: str) -> dict[str, str]:
-    return dict(re.findall(r"^-- name: (\w+)\n(.*?);$", read_sql(package, "queries.sql"), re.MULTILINE | re.DOTALL))
+def read_queries(package: str, as_array: str) -> dict[str, str]:
+    """In a query, `{job}` stands for a row's JSON, and so on for the other tables.
 
-
-async def driver_of(connection: Any) -> Any:
-    """The driver's connection behind a SQLAlchemy session or connection, with its transaction begun. Else as given."""
-    if type(connection).__module__.startswith("sqlalchemy.ext.asyncio") or hasattr(connection, "sync_session"):
-        if not hasattr(connection, "get_raw_connection") and hasattr(connection, "connection"):
-            connection = await connection.connection()
-        if hasattr(connection, "get_raw_connection"):
-            await connection.exec_driver_sql("SELECT 1")  # Or its commit() would find nothing to commit.
-            return (await connection.get_raw_connection()).driver_connection
-    return connection
+    Such a query has a twin, "NAME by column", that gives each row as an array of its columns, for `salvage`.
+    """
+    text = read_sql(package, "queries.sql")
+    queries = dict(re.findall(r"^-- name: (\w+)\n(.*?);$", text, re.MULTILINE | re.DOTALL))
+    for name, query in list(queries.items()):
+        for table, columns in _COLUMNS.items():
+            if (place := f"{{{table}}}") in query:
+                queries[name] = query.replace(place, f"{table}.data")
+                queries[f"{name} by column"] = query.replace(place, as_array.format(columns))
+    return queries
 
 
 def refuse_other_format(found: int, store: str) -> None:
@@ -68,6 +77,10 @@ def refuse_other_format(found: int, store: str) -> None:
             f"The store {store} has format {found}, from a newer asched; this one reads format {FORMAT}. "
             "Upgrade asched. The store was left as it is."
         )
+
+
+def unfinished_copy(store: str) -> StoreError:
+    return StoreError(f"The store {store} holds a copy that is not whole. Run `asched copy` to it again.")
 
 
 class SqlTransaction(ABC):
@@ -85,7 +98,22 @@ class SqlTransaction(ABC):
         return f"[{await self.value(query, **parameters) or ''}]"
 
     async def _jobs(self, query: str, /, **parameters: object) -> list[JobRow]:
-        return sorted(_JOBS.decode(await self._list(query, **parameters)), key=_ID)
+        return sorted(await self._rows(_JOBS, salvage.job, query, parameters), key=_ID)
+
+    async def _entries(self, query: str, /, **parameters: object) -> list[tuple[int, Entry]]:
+        def salvaged(number: int, columns: list[Any]) -> tuple[int, Entry]:
+            return number, salvage.entry(*columns)
+
+        return sorted(await self._rows(_ENTRIES, salvaged, query, parameters), key=itemgetter(0))
+
+    async def _rows(
+        self, decoder: json.Decoder[list[T]], salvaged: Callable[..., T], query: str, parameters: Mapping[str, object]
+    ) -> list[T]:
+        try:
+            return decoder.decode(await self._list(query, **parameters))
+        except DecodeError:
+            rows = json.decode(await self._list(f"{query} by column", **parameters))
+            return [salvaged(*columns) for columns in rows]
 
     async def _write(self, query: str, /, **parameters: object) -> int:
         _, count = await self.execute(self.queries[query], parameters)
@@ -108,7 +136,7 @@ class SqlTransaction(ABC):
         return sorted(_PARTS.decode(await self._list("scan_parts", after=after, limit=limit)), key=itemgetter(0))
 
     async def scan_history(self, after: int, limit: int) -> list[tuple[int, Entry]]:
-        return sorted(_ENTRIES.decode(await self._list("scan_history", after=after, limit=limit)), key=itemgetter(0))
+        return await self._entries("scan_history", after=after, limit=limit)
 
     async def jobs(self, keys: Collection[str]) -> dict[str, JobRow]:
         return {job.key: job for part in json_parts(list(keys)) for job in await self._jobs("jobs", keys=part)}
@@ -116,6 +144,12 @@ class SqlTransaction(ABC):
     async def list_jobs(self, state: JobState | None, before: int | None, limit: int, search: str = "") -> list[JobRow]:
         bound = _NO_BOUND if before is None else before
         return await self._jobs("list_jobs", state=state, before=bound, limit=limit, search=search)
+
+    async def unreadable_jobs(self, limit: int) -> list[JobRow]:
+        return [job for job in await self._jobs("newest_small_jobs", limit=limit) if job.unreadable]
+
+    async def keys(self, limit: int) -> list[str]:
+        return json.decode(await self.value("keys", limit=limit), type=list[str])
 
     async def count_jobs(self) -> dict[str, int]:
         return json.decode(await self.value("count_jobs"), type=dict[str, int])
@@ -139,7 +173,8 @@ class SqlTransaction(ABC):
     async def save(self, changes: Sequence[Change], entries: Sequence[Entry]) -> None:
         for part in json_parts([old.id for old, new in changes if old is not None and new is None]):
             await self._write("delete_jobs", ids=part)
-        await self._insert("put_jobs", [_columns(new) for _, new in changes if new is not None])
+        await self._insert("add_jobs", [_columns(new) for old, new in changes if new is not None and old is None])
+        await self._insert("put_jobs", [_columns(new) for old, new in changes if new is not None and old is not None])
         await self._index(changes)
         await self._insert(
             "append_history",
@@ -153,18 +188,20 @@ class SqlTransaction(ABC):
         await self._insert("add_uses", added)
 
     async def definitions(self, keys: Collection[str]) -> dict[str, DefinitionRow]:
-        parts = [_DEFINITIONS.decode(await self._list("definitions", keys=part)) for part in json_parts(list(keys))]
+        parts = [await self._definitions("definitions", keys=part) for part in json_parts(list(keys))]
         return {row.key: row for part in parts for row in part}
 
     async def list_definitions(self, kind: type | None) -> list[DefinitionRow]:
-        return sorted(_DEFINITIONS.decode(await self._list("list_definitions", kind=kind and _tag(kind))), key=_ID)
+        return sorted(await self._definitions("list_definitions", kind=kind and _tag(kind)), key=_ID)
+
+    async def _definitions(self, query: str, /, **parameters: object) -> list[DefinitionRow]:
+        return await self._rows(_DEFINITIONS, salvage.definition, query, parameters)
 
     async def save_definitions(self, changes: Sequence[DefinitionChange]) -> None:
         for part in json_parts([old.id for old, new in changes if old is not None and new is None]):
             await self._write("delete_definitions", ids=part)
-        await self._insert(
-            "put_definitions", [(r.id, r.key, _tag(type(r.spec)), json_text(r)) for _, r in changes if r is not None]
-        )
+        await self._insert("add_definitions", [_definition_columns(new) for old, new in changes if new and not old])
+        await self._insert("put_definitions", [_definition_columns(new) for old, new in changes if new and old])
         await self._index(changes)
 
     async def users_of(self, keys: Collection[str]) -> list[tuple[str, str]]:
@@ -177,8 +214,7 @@ class SqlTransaction(ABC):
     ) -> list[tuple[int, Entry]]:
         query = "history" if key is None else "history_of_job"
         bound = _NO_BOUND if before is None else before
-        entries = await self._list(query, key=key, runs_only=runs_only, before=bound, limit=limit)
-        return sorted(_ENTRIES.decode(entries), key=itemgetter(0))
+        return await self._entries(query, key=key, runs_only=runs_only, before=bound, limit=limit)
 
     async def purge(self, through: int, job_class: str, limit: int) -> int:
         return await self._write("purge", through=through, job_class=job_class, limit=limit)
@@ -197,11 +233,18 @@ class SqlTransaction(ABC):
             _PARTS.decode(await self._list("parts", owner=owner, after=after, limit=limit)), key=itemgetter(0)
         )
 
-    async def delete_parts(self, owner: str, through: int | None = None) -> None:
-        await self._write("delete_parts", owner=owner, through=_NO_BOUND if through is None else through)
+    async def count_parts(self, owner: str, through: int) -> int:
+        return int(await self.value("count_parts", owner=owner, through=through))
 
-    async def purge_parts(self, through: int, limit: int) -> int:
-        return await self._write("purge_parts", through=through, limit=limit)
+    async def delete_parts(self, owner: str, through: int | None = None) -> int:
+        return await self._write("delete_parts", owner=owner, through=_NO_BOUND if through is None else through)
+
+    async def purge_parts(self, through: int, limit: int) -> dict[str, int]:
+        old, _ = await self.execute(self.queries["old_parts"], {"through": through, "limit": limit})
+        owners = dict[int, str](old)
+        if owners:
+            await self._write("delete_parts_by_id", ids=json_text(list(owners)))
+        return Counter(owners.values())
 
     async def task_names(self) -> dict[str, str]:
         return json.decode(await self.value("task_names"), type=dict[str, str])
@@ -210,25 +253,56 @@ class SqlTransaction(ABC):
         await self._write("add_task_names", names=json_text(names))
 
     async def nodes(self) -> list[NodeRow]:
-        return sorted(_NODES.decode(await self._list("nodes")), key=_ID)
+        return sorted(await self._rows(_NODES, salvage.node, "nodes", {}), key=_ID)
 
-    async def has_node(self, node: int) -> bool:
-        return bool(await self.value("has_node", node=node))
+    async def nodes_version(self, node: int) -> int | None:
+        version: int | None = await self.value("nodes_version", node=node)
+        return version
 
     async def put_node(self, node: NodeRow, lease: Lease) -> None:
         await self._write("put_node", node=node.id, data=json_text(node))
-        await self._write("add_lease", **asdict(lease))
+        await self._write("count_node_change")
+        if await self._write("add_lease", **asdict(lease)):
+            await self.mark_lease(node.id, **{name: value for name, value in asdict(lease.marks).items() if value})
 
     async def remove_node(self, node: int) -> None:
         await self._write("delete_node", node=node)
         await self._write("delete_lease", node=node)
+        await self._write("delete_marks", node=node)
+        await self._write("count_node_change")
 
     async def leases(self) -> list[Lease]:
         rows, _ = await self.execute(self.queries["leases"], {})
-        return [Lease(node, name, length, beats, at, bool(busy)) for node, name, length, beats, at, busy in rows]
+        return [
+            Lease(node, name, length, beats, at, bool(busy), _MARKS.decode(marks or "{}"))
+            for node, name, length, beats, at, busy, marks in rows
+        ]
 
     async def renew(self, node: int, at: int | None) -> None:
         await self._write("renew", node=node, at=at)
+
+    async def mark_lease(self, node: int, **marks: int) -> None:
+        for name, value in marks.items():
+            await self._write("mark_lease", node=node, name=name, value=value)
+
+    # For a store that is being filled with a copy. Until that is whole, it has the number of the copying.
+
+    async def copying(self) -> int | None:
+        number: int | None = await self.value("copying")
+        return number
+
+    async def begin_copy(self, number: int) -> None:
+        """Deletes what an earlier copying has left."""
+        for table in ("job", "definition", "use", "history", "part", "task", "node", "lease"):
+            await self.execute(self.queries["clear"].replace("{table}", table), {})
+        await self._write("set_copying", number=number)
+
+    async def end_copy(self) -> None:
+        await self._write("end_copying")
+
+
+def _definition_columns(row: DefinitionRow) -> tuple[object, ...]:
+    return row.id, row.key, _tag(type(row.spec)), json_text(row)
 
 
 def _columns(job: JobRow) -> tuple[object, ...]:

@@ -4,27 +4,28 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
-from asched.stores.protocol import Operation, Store, Transaction
+from asched.stores.protocol import Operation, Transaction
 
 _PAGE = 500
 
-Read = Callable[[Operation[Any]], Awaitable[Any]]
+Run = Callable[[Operation[Any]], Awaitable[Any]]
+"""Runs an operation on a store."""
 
 
 async def _in_pages(
-    read: Read,
-    target: Store,
+    read: Run,
+    write: Run,
     scan: Callable[[int, Transaction], Any],
     put: Callable[[list[tuple[int, Any]], Transaction], Any],
 ) -> int:
     after = count = 0
     while page := await read(partial(scan, after)):
-        await target.write(partial(put, page))
+        await write(partial(put, page))
         after, count = page[-1][0], count + len(page)
     return count
 
 
-async def copy_store(read: Read, target: Store, *, whole: bool) -> tuple[int, int]:
+async def copy_store(read: Run, write: Run, *, whole: bool) -> tuple[int, int]:
     """Unless it is `whole`, nodes and history stay behind. The source must not change meanwhile.
 
     Gives the number of jobs with their steps, and of history entries.
@@ -44,18 +45,18 @@ async def copy_store(read: Read, target: Store, *, whole: bool) -> tuple[int, in
     async def scan_jobs(after: int, tx: Transaction) -> list[tuple[int, Any]]:
         return [(job.id, job) for job in await tx.scan_jobs(after, _PAGE)]
 
-    await target.write(begin)
+    await write(begin)
     entries = whole and await _in_pages(
         read,
-        target,
+        write,
         lambda after, tx: tx.scan_history(after, _PAGE),
         lambda page, tx: tx.save([], [entry for _, entry in page]),
     )
     await _in_pages(
         read,
-        target,
+        write,
         lambda after, tx: tx.scan_parts(after, _PAGE),
         lambda page, tx: tx.add_parts([part for _, part in page]),
     )
-    jobs = await _in_pages(read, target, scan_jobs, lambda page, tx: tx.save([(None, job) for _, job in page], []))
+    jobs = await _in_pages(read, write, scan_jobs, lambda page, tx: tx.save([(None, job) for _, job in page], []))
     return jobs, int(entries)

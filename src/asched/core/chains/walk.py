@@ -83,12 +83,15 @@ class Walk:
     def stalled(self, at: int, stalled: bool) -> None:
         self._states[at] = STALLED if stalled else ACTIVE
 
+    def is_under_way(self, at: int) -> bool:
+        return self._states[at] in (ACTIVE, STALLED)
+
     def alter(self, at: int, flags: Mapping[str, bool], state: tuple[str, int] | None) -> None:
         letter, progress = self._states[at], self._progress
         if flags:
             self._progress = replace(progress, flags={**progress.flags, at: {**progress.flags.get(at, {}), **flags}})
         if state is not None:
-            if letter in (ACTIVE, STALLED):
+            if self.is_under_way(at):
                 raise StateError(
                     f"Step {self._plan.steps[at].name!r} is under way. Stop it first, or let it end.", code=27433
                 )

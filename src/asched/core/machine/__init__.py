@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from asched.core import inputs, planning
 from asched.core.lanes import lane_of, runs_code
-from asched.core.machine import commands, listening, runs, starts
+from asched.core.machine import commands, endings, listening, runs, starts
 from asched.core.machine.journal import Journal
 from asched.core.rows import JobRow, JobState
 
@@ -36,9 +36,12 @@ _HANDLERS: dict[type[inputs.Input], Callable[[JobRow, Any, Journal], JobRow | No
     inputs.Withdraw: runs.withdraw,
     inputs.Stop: runs.stop,
     inputs.Offer: starts.offer,
+    inputs.PassOn: starts.pass_on,
     inputs.Overrun: runs.overrun,
+    inputs.TimeOut: runs.time_out,
     inputs.Proceed: runs.proceed,
     inputs.Deliver: listening.deliver,
+    inputs.Discard: listening.discard,
     inputs.Finish: runs.finish,
 }
 
@@ -46,6 +49,8 @@ _HANDLERS: dict[type[inputs.Input], Callable[[JobRow, Any, Journal], JobRow | No
 def transition(job: JobRow, happening: inputs.Input, now: int) -> tuple[JobRow | None, Journal]:
     """The job after `happening` (`None` if it is dropped), and the effects of that."""
     journal = Journal(now)
+    if job.unreadable is not None:
+        job = _derive(endings.break_job(replace(job, unreadable=None), journal, job.unreadable))
     after = _HANDLERS[type(happening)](job, happening, journal)
     if after is not None and after.doomed and after.claim is None:
         after = commands.drop(after, inputs.Drop(force=False), journal)

@@ -8,6 +8,7 @@ from asched.core.inputs import (
     Break,
     Create,
     Disable,
+    Discard,
     Drop,
     Enable,
     Ending,
@@ -20,6 +21,7 @@ from asched.core.inputs import (
 )
 from asched.core.machine.endings import break_job, give_back, resume, settle
 from asched.core.machine.journal import Journal
+from asched.core.machine.listening import EVENT_CHANGED, discard
 from asched.core.machine.runs import close_attempt
 from asched.core.rows import ENDED, JobRow, JobState, Spec
 from asched.errors import InvalidValueError, StateError
@@ -33,7 +35,17 @@ def create(job: JobRow, created: Create, journal: Journal) -> JobRow | None:
 
 
 def update(job: JobRow, change: Update, journal: Journal) -> JobRow | None:
+    if job.listens and job.enabled and change.spec.event is None and _has_no_time(change.spec, job.spec):
+        raise StateError(
+            f"With no event, job {job.name!r} would run at once and never again. Give it a schedule, or a start_date "
+            "for that one run, or disable it."
+        )
     return settle(_respecify(job, change.spec, journal), journal)
+
+
+def _has_no_time(new: Spec, old: Spec) -> bool:
+    """Whether `new` has neither a schedule nor a new start."""
+    return new.repeat_interval is None and new.start_date in (None, old.as_written.start_date)
 
 
 def _respecify(job: JobRow, spec: Spec, journal: Journal) -> JobRow:
@@ -42,11 +54,15 @@ def _respecify(job: JobRow, spec: Spec, journal: Journal) -> JobRow:
         return job
     changed = [name for name in DEFAULTS if getattr(old.as_written, name, 0) != getattr(spec.as_written, name, 0)]
     journal.log(job, "UPDATE", ", ".join(changed) or "something that it depends on has changed")
-    job = replace(job, spec=spec, held_until=None)
+    before, job = job, replace(job, spec=spec, held_until=None, unfit=())
     if key_of(spec.event or "") != key_of(old.event or ""):
+        if job.inbox:
+            discard(job, Discard(len(job.inbox), EVENT_CHANGED), journal)
         return _replan(replace(job, inbox=(), backlog=False), now)
     if job.listens:
         return replace(planning.plan_repeats(job, now), backoff_at=spec.failure_backoff and job.backoff_at)
+    if old.repeat_interval is not None and _has_no_time(spec, old):
+        return _keep_next_run(before, job, now)
     if not planning.same_schedule(old, spec):
         return _replan(job, now)
     if spec.failure_backoff is None and job.next_at is not None:
@@ -59,6 +75,15 @@ def _respecify(job: JobRow, spec: Spec, journal: Journal) -> JobRow:
     if spec.jitter != old.jitter and job.moved_from is None:
         return replace(planning.aim(job, job.next_at), backoff_at=job.backoff_at)
     return job
+
+
+def _keep_next_run(before: JobRow, job: JobRow, now: int) -> JobRow:
+    """The schedule has been cleared, so its next run becomes the job's last."""
+    if not before.enabled:
+        before = planning.plan_repeats(before, now)
+    if before.next_at is None or planning.out_of_runs(before) or not planning.allows(job.spec, before.next_at):
+        return planning.aim(job, None)
+    return replace(job, next_at=before.next_at, next_jitter=before.next_jitter, moved_from=None)
 
 
 def _replan(job: JobRow, now: int) -> JobRow:
@@ -173,6 +198,8 @@ def reschedule(job: JobRow, move: Reschedule, journal: Journal) -> JobRow:
         return replace(job, retry=replace(job.retry, due=at))
     if job.backoff_at is not None and (job.next_at is None or at < job.next_at):
         return replace(job, backoff_at=at)
+    if job.claim is not None and job.claim.run.key == move.by_run:
+        job = replace(job, claim=replace(job.claim, rescheduled=True))
     moved_from = next(each for each in (job.moved_from, job.next_at, at) if each is not None)
     return replace(job, next_at=at, next_jitter=0, moved_from=moved_from, backoff_at=None)
 

@@ -12,6 +12,16 @@ def give_back(job: JobRow, run: Run | None) -> JobRow:
     return replace(job, inbox=(run.event, *job.inbox)) if run and run.event and job.listens else job
 
 
+def may_run_anew(job: JobRow) -> bool:
+    """Whether a one-off job has ended with its work undone, so that asking for it again should not be ignored.
+
+    A run that a crash or a shutdown cut short is not counted, and an at-most-once job must not repeat it.
+    """
+    if job.state is JobState.STOPPED:
+        return job.spec.restart_on_recovery or job.runs_used > 0
+    return job.state is JobState.FAILED
+
+
 def break_job(job: JobRow, journal: Journal, why: str | None = None) -> JobRow:
     count = job.failure_count
     reason = f"{count} failed run{'' if count == 1 else 's'} in a row (max_failures={job.spec.max_failures})"

@@ -3,11 +3,11 @@
 from msgspec.structs import replace
 
 from asched.core import planning
-from asched.core.inputs import Ending, Finish, Overrun, Proceed, Request, Stop, Withdraw
+from asched.core.inputs import Ending, Finish, Overrun, Proceed, Request, Stop, TimeOut, Withdraw
 from asched.core.lanes import MAX_DEATHS
 from asched.core.machine.endings import break_job, give_back, mend, settle
 from asched.core.machine.journal import Journal
-from asched.core.rows import Details, JobRow, JobState, Run
+from asched.core.rows import Claim, Details, JobRow, JobState, Run
 from asched.errors import FailureLimitError, StateError
 from asched.instants import show
 
@@ -18,6 +18,11 @@ _REASONS = {
     Ending.SHUT_DOWN: "cut short by a shutdown",
     Ending.DIED: "its node died",
 }
+_POISONOUS = (
+    f"the process died {MAX_DEATHS} times in a row while it had this run, or was silent for a whole lease. "
+    "A task that keeps the GIL, as one long call into C code may, silences its node: "
+    "run such work in another process, or set a longer lease"
+)
 
 
 def request(job: JobRow, asked: Request, journal: Journal) -> JobRow:
@@ -86,6 +91,15 @@ def overrun(job: JobRow, late: Overrun, journal: Journal) -> JobRow:
     return job
 
 
+def time_out(job: JobRow, late: TimeOut, journal: Journal) -> JobRow:
+    if job.claim is not None and job.claim.token == late.token:
+        started = show(job.claim.started)
+        journal.log(
+            job, "TIMEOUT", f"the run that started at {started} has passed its timeout, and cannot be cancelled"
+        )
+    return job
+
+
 def finish(job: JobRow, report: Finish, journal: Journal) -> JobRow | None:
     claim = job.claim
     if claim is None or claim.token != report.token:
@@ -94,15 +108,19 @@ def finish(job: JobRow, report: Finish, journal: Journal) -> JobRow | None:
     cut_short = report.ending in (Ending.SHUT_DOWN, Ending.DIED) and not claim.stopping
     poisonous = cut_short and report.ending is Ending.DIED and run.deaths + 1 >= MAX_DEATHS
     if poisonous:
-        reason = f"the process died {MAX_DEATHS} times in a row while it had this run"
-        report = Finish(report.token, Ending.FAILED, summary=reason, error=reason, error_code=1)
-    job = close_attempt(job, report, journal)
+        report = Finish(report.token, Ending.FAILED, summary=_POISONOUS, error=_POISONOUS, error_code=1)
+    job, moved = close_attempt(job, report, journal), _was_moved(job, claim)
     if report.ending is Ending.FAILED and not (poisonous or claim.stopping or report.final):
-        if (retrying := _retry(job, run, journal.now)) is not None:
+        if (retrying := _retry(job, run, journal.now, moved)) is not None:
             return retrying
     elif cut_short and not poisonous:
         return _recover(job, run, report.ending is Ending.DIED, journal)
-    return end_run(job, run, _STATUSES.get(report.ending, JobState.STOPPED), journal)
+    return end_run(job, run, _STATUSES.get(report.ending, JobState.STOPPED), journal, moved=moved)
+
+
+def _was_moved(job: JobRow, claim: Claim) -> bool:
+    """Whether `next_at` says when to try this attempt's work again, and so overrides the rules for failures."""
+    return job.moved_from is not None and job.next_at is not None and (claim.rescheduled or not job.repeats)
 
 
 def close_attempt(job: JobRow, report: Finish, journal: Journal) -> JobRow:
@@ -142,10 +160,12 @@ def close_attempt(job: JobRow, report: Finish, journal: Journal) -> JobRow:
     )
 
 
-def _retry(job: JobRow, run: Run, now: int) -> JobRow | None:
+def _retry(job: JobRow, run: Run, now: int, moved: bool) -> JobRow | None:
     """The job waiting for the next attempt of a failed run, if there is to be one."""
     if run.manual or run.superseded or not job.enabled or (at := planning.retry_time(job, run, now)) is None:
         return None
+    if moved and job.next_at is not None:
+        at, job = job.next_at, planning.aim(job, job.moved_from if job.repeats else None)
     run = replace(run, due=at, attempt=run.attempt + 1, retries=run.retries + 1, deaths=0, recovering=False)
     job = replace(job, retry=run)
     limit = planning.retry_gives_way_at(job, run)
@@ -155,6 +175,8 @@ def _retry(job: JobRow, run: Run, now: int) -> JobRow | None:
 def _recover(job: JobRow, run: Run, died: bool, journal: Journal) -> JobRow | None:
     if run.superseded or not job.spec.restart_on_recovery:
         journal.signal(job, "job_stopped")
+        if not (job.repeats or run.manual):
+            job = replace(job, runs_used=0)  # See `may_run_anew`.
         return settle(job, journal, None if run.manual else JobState.STOPPED)
     due = min(run.due, journal.now)
     run = replace(run, due=due, attempt=run.attempt + 1, deaths=run.deaths + died, recovering=True)
@@ -163,7 +185,7 @@ def _recover(job: JobRow, run: Run, died: bool, journal: Journal) -> JobRow | No
     return replace(job, retry=run) if job.enabled else give_back(job, run)
 
 
-def end_run(job: JobRow, run: Run, status: JobState, journal: Journal) -> JobRow | None:
+def end_run(job: JobRow, run: Run, status: JobState, journal: Journal, *, moved: bool = False) -> JobRow | None:
     if not run.counted:
         return settle(job, journal)
     failed = status is JobState.FAILED
@@ -183,6 +205,6 @@ def end_run(job: JobRow, run: Run, status: JobState, journal: Journal) -> JobRow
     if run.manual or run.superseded:
         mended = status is JobState.SUCCEEDED and job.status is JobState.BROKEN
         return mend(job, journal) if mended else settle(job, journal)
-    if failed:
+    if failed and not moved:
         job = replace(job, backoff_at=planning.backoff_time(job, journal.now))
     return settle(job, journal, status)

@@ -3,14 +3,16 @@
 from msgspec.structs import replace
 
 from asched.core import planning
-from asched.core.inputs import Ending, Finish, Offer
+from asched.core.inputs import Ending, Finish, Offer, PassOn
 from asched.core.lanes import runs_code
 from asched.core.machine.endings import break_job, give_back, settle
 from asched.core.machine.journal import Journal
 from asched.core.machine.runs import barred, end_run, finish
 from asched.core.rows import Claim, Details, JobRow, JobState, Run
-from asched.core.windows import closes_at
+from asched.core.windows import blackout_ends_at, closes_at
 from asched.instants import show, to_timedelta
+
+_VERSIONS_KEPT = 20
 
 
 def offer(job: JobRow, offered: Offer, journal: Journal) -> JobRow | None:
@@ -20,9 +22,8 @@ def offer(job: JobRow, offered: Offer, journal: Journal) -> JobRow | None:
     if job.claim is not None:  # A chain's timers are for its walk to act on.
         return job if job.progress else finish(job, _no_event(job), journal)
     if job.spec.blackouts and not (job.request and job.request.forced):
-        ends = [end for window in job.spec.blackouts if (end := closes_at(window, now)) is not None]
-        job = replace(job, held_until=max(ends, default=None))
-        if ends:
+        job = replace(job, held_until=blackout_ends_at(job.spec.blackouts, now))
+        if job.held_until is not None:
             return job
     if (run := job.request) is not None:
         job = replace(job, request=None)
@@ -40,6 +41,10 @@ def offer(job: JobRow, offered: Offer, journal: Journal) -> JobRow | None:
         job = planning.drift(job, now) if planning.drifts(job) else replace(job, backoff_at=None)
         return job if _is_shut(job, now) else _claim(job, run, offered, journal)
     return _start_occurrence(job, offered, journal)
+
+
+def pass_on(job: JobRow, passed: PassOn, _: Journal) -> JobRow:
+    return replace(job, unfit=(*job.unfit[-_VERSIONS_KEPT:], passed.version))
 
 
 def _no_event(job: JobRow) -> Finish:
@@ -118,9 +123,10 @@ def _claim(job: JobRow, run: Run, offered: Offer, journal: Journal) -> JobRow:
     claim = Claim(run, offered.token, offered.node, offered.node_name, now)
     if spec.stop_on_window_close and spec.window is not None and not run.manual:
         claim = replace(claim, closes_at=closes_at(spec.window, now))
+    if spec.timeout is not None:
+        claim = replace(claim, times_out_at=now + spec.timeout)
     if not runs_code(job):
-        times_out_at, overruns_at = (limit and now + limit for limit in (spec.timeout, spec.max_run_duration))
-        claim = replace(claim, node=0, times_out_at=times_out_at, overruns_at=overruns_at)
+        claim = replace(claim, node=0, overruns_at=spec.max_run_duration and now + spec.max_run_duration)
     if not run.counted:
         return replace(job, claim=claim)
     if run.attempt == 1:

@@ -17,11 +17,14 @@ from asched.stores.protocol import Change, DefinitionChange, Operation, T, use_c
 
 
 class MemoryStore:
-    shared = False
+    shared, presence = False, 0
 
     def __init__(self) -> None:
         self._tables = _Tables()
         self._lock = threading.Lock()  # In a simulation, schedulers in several threads may share it.
+
+    def is_gone(self, presence: int) -> bool:
+        return False
 
     async def open(self) -> None:
         """There is nothing to open, and the contents outlast `close`."""
@@ -69,6 +72,7 @@ class _Tables:
         self._users: dict[str, set[str]] = {}
         self._tasks: dict[str, str] = {}
         self._nodes: dict[int, tuple[NodeRow, Lease]] = {}
+        self._node_changes = 0
 
     def _undo_by(self, undo: Callable[[], object]) -> None:
         self.wrote = True
@@ -106,6 +110,12 @@ class _Tables:
     async def list_jobs(self, state: JobState | None, before: int | None, limit: int, search: str = "") -> list[JobRow]:
         jobs = (job for number in newest(self._by_id, before) if search in (job := self._by_id[number]).key)
         return list(islice((job for job in jobs if state in (None, job.state) and job.step is None), limit))[::-1]
+
+    async def unreadable_jobs(self, limit: int) -> list[JobRow]:
+        return []
+
+    async def keys(self, limit: int) -> list[str]:
+        return [*self._definitions, *(job.key for job in await self.list_jobs(None, None, limit))]
 
     async def count_jobs(self) -> dict[str, int]:
         return Counter(job.state for job in self._by_id.values() if job.step is None)
@@ -231,22 +241,27 @@ class _Tables:
         first = bisect_right(parts, after, key=itemgetter(0))
         return parts[first : first + limit]
 
-    async def delete_parts(self, owner: str, through: int | None = None) -> None:
-        if (parts := self._parts.get(owner)) is not None:
-            gone = parts[: None if through is None else bisect_right(parts, through, key=itemgetter(0))]
-            del parts[: len(gone)]
-            if not parts:
-                del self._parts[owner]
-            self._undo_by(lambda: self._parts.update({owner: gone + self._parts.get(owner, [])}))
+    async def count_parts(self, owner: str, through: int) -> int:
+        return bisect_right(self._parts.get(owner, []), through, key=itemgetter(0))
 
-    async def purge_parts(self, through: int, limit: int) -> int:
+    async def delete_parts(self, owner: str, through: int | None = None) -> int:
+        if (parts := self._parts.get(owner)) is None:
+            return 0
+        gone = parts[: None if through is None else bisect_right(parts, through, key=itemgetter(0))]
+        del parts[: len(gone)]
+        if not parts:
+            del self._parts[owner]
+        self._undo_by(lambda: self._parts.update({owner: gone + self._parts.get(owner, [])}))
+        return len(gone)
+
+    async def purge_parts(self, through: int, limit: int) -> dict[str, int]:
         aging = (parts for parts in self._parts.values() if parts and parts[0][1].at is not None)
         old = (pair for parts in aging for pair in parts if pair[1].at is not None and pair[1].at <= through)
         if gone := dict(islice(old, limit)):
             owners = {part.owner for part in gone.values()}
             kept = {owner: [pair for pair in self._parts[owner] if pair[0] not in gone] for owner in owners}
             self._set("_parts", self._parts | kept)
-        return len(gone)
+        return Counter(part.owner for part in gone.values())
 
     async def task_names(self) -> dict[str, str]:
         return dict(self._tasks)
@@ -257,15 +272,17 @@ class _Tables:
     async def nodes(self) -> list[NodeRow]:
         return [self._nodes[number][0] for number in sorted(self._nodes)]
 
-    async def has_node(self, node: int) -> bool:
-        return node in self._nodes
+    async def nodes_version(self, node: int) -> int | None:
+        return self._node_changes if node in self._nodes else None
 
     async def put_node(self, node: NodeRow, lease: Lease) -> None:
         kept = self._nodes[node.id][1] if node.id in self._nodes else lease
         self._set("_nodes", {**self._nodes, node.id: (node, kept)})
+        self._set("_node_changes", self._node_changes + 1)
 
     async def remove_node(self, node: int) -> None:
         self._set("_nodes", {number: pair for number, pair in self._nodes.items() if number != node})
+        self._set("_node_changes", self._node_changes + 1)
 
     async def leases(self) -> list[Lease]:
         return [replace(self._nodes[number][1], busy=bool(self._claims.get(number))) for number in sorted(self._nodes)]
@@ -274,3 +291,8 @@ class _Tables:
         if node in self._nodes:
             row, lease = self._nodes[node]
             self._set("_nodes", {**self._nodes, node: (row, replace(lease, beats=lease.beats + 1, renewed_at=at))})
+
+    async def mark_lease(self, node: int, **marks: int) -> None:
+        if node in self._nodes:
+            row, lease = self._nodes[node]
+            self._set("_nodes", {**self._nodes, node: (row, replace(lease, marks=replace(lease.marks, **marks)))})

@@ -8,14 +8,16 @@ from contextlib import suppress
 from typing import Any
 
 from asched.errors import StoreError, needing
+from asched.spawning import spawn
 from asched.stores.address import Url
 
 with needing("postgres"):
     import asyncpg  # noqa: F401
 
 from asched.stores.postgres import schema
-from asched.stores.postgres.connection import TROUBLE, Connection, connect, explained, is_pooled
+from asched.stores.postgres.connection import Connection
 from asched.stores.postgres.guest import run_as_guest
+from asched.stores.postgres.server import TROUBLE, connect, explained, is_pooled, is_read_only
 from asched.stores.postgres.transaction import CHANNEL
 from asched.stores.protocol import Operation, T
 
@@ -27,14 +29,18 @@ logger = logging.getLogger("asched")
 
 
 class PostgresStore:
-    shared = True
+    shared, presence = True, 0
 
-    def __init__(self, url: Url, wall_clock: Callable[[], float]) -> None:
+    def __init__(self, url: Url, wall_clock: Callable[[], float], *, for_copy: bool = False) -> None:
+        self._for_copy = for_copy
         self._url, self._wall_clock, self._name = url, wall_clock, secrets.token_hex(8)
         self._writer = Connection(url, "write", self._name)
         self._reader = Connection(url, "read", self._name)  # So that views never wait for a write.
         self._identity = 0
         self._far_off = False
+
+    def is_gone(self, presence: int) -> bool:
+        return False
 
     async def exists(self) -> bool:
         with explained(self._url):
@@ -46,7 +52,7 @@ class PostgresStore:
     async def open(self) -> None:
         try:
             with explained(self._url):
-                self._identity = await schema.prepare(await self._writer.open(), self._url)
+                self._identity = await schema.prepare(await self._writer.open(), self._url, for_copy=self._for_copy)
         except BaseException:
             await self.close()
             raise
@@ -69,7 +75,7 @@ class PostgresStore:
     async def watch(self, on_change: Callable[[], None]) -> None:
         """The poll finds what no notice tells of: through a pooler, after a reconnection, behind a lock."""
         news = asyncio.Event()
-        listener = asyncio.create_task(self._listen(news), name="asched listener")
+        listener = spawn(self._listen(news), name="asched listener")
         try:
             while not listener.done():
                 on_change()
@@ -94,7 +100,7 @@ class PostgresStore:
                 try:
                     if not await is_pooled(db):
                         await db.add_listener(CHANNEL, hear)
-                    while True:
+                    while not is_read_only(db):
                         await self._compare_clocks(db)  # It also finds out a connection that has gone silent.
                         await asyncio.sleep(5 * POLL_SECONDS)
                 finally:

@@ -3,24 +3,23 @@
 import asyncio
 import random
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import asyncpg
-import msgspec
 
-from asched.errors import StoreError
+from asched.spawning import spawn
 from asched.stores.address import Url
+from asched.stores.postgres import schema
+from asched.stores.postgres.server import PATIENCE, TROUBLE, connect, explain, is_read_only
 from asched.stores.postgres.transaction import QUERIES, Lock, Mode, MustBeAlone, PostgresTransaction
 from asched.stores.protocol import Operation, T
 from asched.stores.sql import FORMAT, refuse_other_format
 
-PATIENCE = 10.0
-"""Seconds to wait for an answer, and for others' locks."""
-TROUBLE = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError, msgspec.DecodeError)
-CONFLICTS = {"23505", "40001", "40P01", "55P03"}
+_TAKEN, _LOCK_TIMEOUT = "23505", "55P03"
+CONFLICTS = {_TAKEN, "40001", "40P01", _LOCK_TIMEOUT}
 """A name taken meanwhile, a stale snapshot, a deadlock, a lock not had in time: the next try sees more."""
 
 _LONGEST_STALL = 5  # Seconds for which a frozen or cut-off node keeps its locks.
@@ -29,57 +28,7 @@ _PLANNING = (
     "SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL enable_seqscan = off; "
     "SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off"
 )
-_CURES = {
-    "28": "Check the user and the password in its URL.",
-    "3D": "Create the database first; asched makes only its own schema in it.",
-    "42501": "Let this user create the schema asched, and read and write all in it.",
-    "42704": "Remove it from the URL: asyncpg hands the options that it does not know to the server.",
-    "53": "The server has run out of disk, memory or connections.",
-    "55": "Another connection holds a transaction open.",
-    "25": "Connect to the primary server.",
-}
 _chance = random.SystemRandom()
-
-
-def cause_of(error: BaseException) -> str:
-    return str(error).partition("\n")[0].rstrip(".")
-
-
-def explain(url: Url, error: BaseException) -> StoreError:
-    code = str(getattr(error, "sqlstate", ""))
-    cure = _CURES.get(code) or _CURES.get(code[:2], "Check that the server runs and can be reached.")
-    cause = cause_of(error) or f"no answer in {PATIENCE:g} s"
-    return StoreError(f"The store {url} cannot be used: {cause}. {cure}")
-
-
-@contextmanager
-def explained(url: Url) -> Iterator[None]:
-    try:
-        yield
-    except TROUBLE as error:
-        raise explain(url, error) from error
-
-
-async def connect(url: Url, *, timeout: float | None = PATIENCE) -> Any:
-    """Behind a pooler it prepares no named statements, since the next transaction may get another backend."""
-    options = {"timeout": PATIENCE, "command_timeout": timeout, "server_settings": {"application_name": "asched"}}
-    try:
-        db = await asyncpg.connect(url.secret, **options)
-    except ValueError:  # Its message quotes pieces of the URL.
-        raise StoreError(f"The store {url} cannot be used: asyncpg cannot read its URL. Check the options.") from None
-    try:
-        if not await is_pooled(db):
-            return db
-    except BaseException:
-        db.terminate()
-        raise
-    db.terminate()
-    return await asyncpg.connect(url.secret, statement_cache_size=0, **options)
-
-
-async def is_pooled(db: Any) -> bool:
-    """A pooler makes up the process id that it gives its clients."""
-    return bool(await db.execute(f"SELECT WHERE pg_backend_pid() = {db.get_server_pid():d}") != "SELECT 1")
 
 
 @dataclass(slots=True)
@@ -95,13 +44,16 @@ class Connection:
     def __init__(self, url: Url, mode: Mode, sender: str) -> None:
         self._url, self._mode, self._sender = url, mode, sender
         self._db: Any = None
+        self._check_sequences = False
         self._turn = asyncio.Lock()
         self._failure: tuple[float, BaseException] | None = None
         self._calls: set[asyncio.Task[Any]] = set()
 
     async def open(self) -> Any:
+        if self._db is not None and is_read_only(self._db):  # There may be a primary by now.
+            self._drop()
         if self._db is None or self._db.is_closed():
-            self._db = await connect(self._url)
+            self._db, self._check_sequences = await connect(self._url), self._mode == "write"
         return self._db
 
     async def close(self) -> None:
@@ -119,7 +71,7 @@ class Connection:
 
     async def run(self, operation: Operation[T]) -> T:
         # A cancelled caller leaves the transaction to end, so that its connection stays usable.
-        call = asyncio.create_task(self._in_turn(operation), name="asched store")
+        call = spawn(self._in_turn(operation), name="asched store")
         self._calls.add(call)
         call.add_done_callback(self._ended)
         return await asyncio.shield(call)
@@ -141,11 +93,21 @@ class Connection:
                     return await self._transact(operation, tries)
                 except TROUBLE as error:
                     tries.waited += time.monotonic() - began
-                    if getattr(error, "sqlstate", None) in CONFLICTS and tries.waited < PATIENCE:
+                    code = getattr(error, "sqlstate", None)
+                    if code in CONFLICTS and tries.waited < PATIENCE:
+                        await self._clear_the_way(code)
                         continue
                     if self._db is None or self._db.is_closed():
                         self._failure = (time.monotonic(), error)
                     raise explain(self._url, error) from error
+
+    async def _clear_the_way(self, code: str) -> None:
+        if code == _TAKEN:  # It may be an id, and not a name.
+            self._check_sequences = True
+        if code == _LOCK_TIMEOUT and self._db is not None:
+            with suppress(*TROUBLE):  # This user may lack the right.
+                async with self._db.transaction():
+                    await self._db.execute(QUERIES["end_stalled_writers"], _LONGEST_STALL, Lock.NODES.value)
 
     async def _transact(self, operation: Operation[T], tries: _Tries) -> T:
         while True:
@@ -153,6 +115,10 @@ class Connection:
             tx = PostgresTransaction(self._fetch, self._mode, tries.alone, again=tries.waited > 0)
             try:
                 try:
+                    if self._check_sequences:
+                        with suppress(asyncpg.InsufficientPrivilegeError):  # A taken id is then refused.
+                            await schema.move_sequences_on(db)
+                        self._check_sequences = False
                     await self._begin(tries.alone, tries.losses)
                     result = await operation(tx)
                 except BaseException as error:
@@ -194,7 +160,7 @@ class Connection:
 
     async def _undo(self, cause: BaseException) -> None:
         try:
-            if not isinstance(cause, OSError | asyncio.CancelledError):
+            if not isinstance(cause, OSError | asyncio.CancelledError | asyncpg.ReadOnlySQLTransactionError):
                 await self._db.execute("ROLLBACK")
                 return
         except TROUBLE:

@@ -11,11 +11,14 @@ import anyio
 import asyncpg
 
 from asched.errors import InvalidValueError, StoreError
+from asched.spawning import spawn
 from asched.stores.address import Url
-from asched.stores.postgres.connection import CONFLICTS, cause_of
+from asched.stores.postgres.connection import CONFLICTS
+from asched.stores.postgres.server import cause_of
 from asched.stores.postgres.transaction import QUERIES, Fetch, Lock, MustBeAlone, PostgresTransaction
 from asched.stores.protocol import Operation, T
-from asched.stores.sql import driver_of, refuse_other_format
+from asched.stores.sql import refuse_other_format
+from asched.stores.sqlalchemy import driver_of
 
 _NAME_TAKEN, _NO_SUCH_TABLE = "23505", "42P01"
 _TRIES = 4
@@ -49,7 +52,7 @@ async def _uninterrupted(fetch: Fetch, statements: list[str]) -> None:
         for statement in statements:
             await fetch(statement, ())
 
-    task, cancelled = asyncio.create_task(run()), None
+    task, cancelled = spawn(run(), name="asched store"), None
     with anyio.CancelScope(shield=True):
         while not task.done():
             try:
@@ -61,7 +64,10 @@ async def _uninterrupted(fetch: Fetch, statements: list[str]) -> None:
 
 
 async def run_as_guest(connection: object, url: Url, identity: int, operation: Operation[T]) -> T:
-    db = await driver_of(connection)
+    def is_store(other: Any) -> bool:
+        return bool(other.get_backend_name() == "postgresql" and other.database == url.database)
+
+    db = await driver_of(connection, is_store)
     fetch, in_transaction, errors = _adapt(db)
     elsewhere = InvalidValueError(
         f"connection is not to the database of the store {url}, so they cannot share a transaction. "

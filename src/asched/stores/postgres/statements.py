@@ -6,20 +6,23 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from asched.errors import InvalidValueError
+from asched.spawning import spawn
 from asched.stores.address import Url
-from asched.stores.postgres.connection import connect
+from asched.stores.postgres.server import connect
 
 _TOKEN = re.compile(
     r"""\b[eE]'(?:[^'\\]|\\.|'')*'|'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|(?<!\w)(\$(?:[^\W\d]\w*)?\$).*?\1|::|\w+|\?[0-9]*|:\w+|.""",
     re.DOTALL,
 )
+# With standard_conforming_strings off, a backslash escapes in every text.
+_ESCAPING_TOKEN = re.compile(_TOKEN.pattern.replace(r"\b[eE]'", r"(?:\b[eE])?'"), re.DOTALL)
 _CHANGES = re.compile(r"(?:INSERT \d+|UPDATE|DELETE|MERGE) (\d+)")
 
 
-def _split(text: str) -> Iterator[list[str]]:
+def _split(text: str, pattern: re.Pattern[str]) -> Iterator[list[str]]:
     """The tokens of each statement, without comments."""
     statement: list[str] = []
-    for token in [*(found[0] for found in _TOKEN.finditer(text)), ";"]:
+    for token in [*(found[0] for found in pattern.finditer(text)), ";"]:
         if token != ";":
             statement.append(" " if token.startswith(("--", "/*")) else token)
         elif "".join(statement).strip():
@@ -63,12 +66,15 @@ async def run_statements(
     url: Url, texts: Sequence[str], positional: Sequence[Any], named: Mapping[str, Any], cancelled: Callable[[], bool]
 ) -> int:
     async def work() -> int:
+        pattern = _TOKEN if db.get_settings().standard_conforming_strings == "on" else _ESCAPING_TOKEN
         async with db.transaction():
-            return sum([await _run(db, tokens, positional, named) for text in texts for tokens in _split(text)])
+            return sum(
+                [await _run(db, tokens, positional, named) for text in texts for tokens in _split(text, pattern)]
+            )
 
     db = await connect(url, timeout=None)
     try:
-        task = asyncio.create_task(work())
+        task = spawn(work(), name="asched statements")
         while not task.done() and not cancelled():
             await asyncio.wait([task], timeout=0.05)
         task.cancel()

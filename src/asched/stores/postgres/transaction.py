@@ -22,7 +22,7 @@ Fetch = Callable[[str, Sequence[Any]], Awaitable[Sequence[Any]]]
 Mode = Literal["read", "write", "guest"]
 
 CHANNEL = "asched"
-QUERIES = read_queries("asched.stores.postgres")
+QUERIES = read_queries("asched.stores.postgres", "json_build_array({})::text")
 
 _ROWS_A_STATEMENT = 500
 _PARAMETER = re.compile(r"(?<!:):([a-z_]+)")
@@ -162,6 +162,19 @@ class PostgresTransaction(SqlTransaction):
             f"UPDATE asched.lease SET beats = beats + 1, renewed_at = {renewed_at} WHERE node = {node:d}"
         )
         self.wrote = True
+
+    async def mark_lease(self, node: int, **marks: int) -> None:
+        # Put off as a renewal is, so that a node which freezes holds no row that another node's heartbeat needs.
+        for name, value in marks.items():
+            self._renewals.append(
+                f"INSERT INTO asched.meta SELECT 'lease {node:d} {name}', {value:d} FROM asched.lease "
+                f"WHERE node = {node:d} ON CONFLICT (name) DO UPDATE SET value = excluded.value"
+            )
+            self.wrote = True
+
+    async def begin_copy(self, number: int) -> None:
+        self._needs(Lock.NODES)
+        await super().begin_copy(number)
 
     async def leases(self) -> list[Lease]:
         while self._renewals:

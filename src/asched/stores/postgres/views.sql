@@ -3,7 +3,7 @@
 
 -- jsonb has no NUL, so each is shown as U+FFFD.
 CREATE FUNCTION asched.parse(data text) RETURNS jsonb LANGUAGE sql IMMUTABLE
-AS $$ SELECT replace(replace(replace(data, '\\', chr(1)), '\u0000', '\ufffd'), chr(1), '\\')::jsonb $$;
+AS $$ SELECT replace(replace(replace(data, E'\\\\', chr(1)), E'\\u0000', E'\\ufffd'), chr(1), E'\\\\')::jsonb $$;
 
 CREATE FUNCTION asched.instant(micros bigint) RETURNS timestamptz LANGUAGE sql STABLE
 AS $$ SELECT to_timestamp(micros / 1000000) + micros % 1000000 * interval '1 microsecond' $$;

@@ -12,6 +12,7 @@ from asched.errors import StoreError
 from asched.stores.protocol import Operation, T
 from asched.stores.sqlite.connection import BUSY_SECONDS, Connection
 from asched.stores.sqlite.guest import run_as_guest
+from asched.stores.sqlite.locks import FileLocks, close_unused
 from asched.stores.sqlite.schema import has_schema
 
 POLL_SECONDS = 0.1
@@ -30,10 +31,17 @@ _CURES = {
 class SqliteStore:
     shared = True
 
-    def __init__(self, path: str) -> None:
-        self._path = path
-        self._writer = Connection(path, writes=True)
-        self._reader = Connection(path, writes=False)  # So that views never wait for the write lock.
+    def __init__(self, path: str, *, for_copy: bool = False) -> None:
+        self._path, self._locks = path, FileLocks()
+        self._writer = Connection(path, self._locks, for_copy=for_copy)
+        self._reader = Connection(path, None, for_copy=for_copy)  # So that views never wait for the write lock.
+
+    @property
+    def presence(self) -> int:
+        return self._locks.presence
+
+    def is_gone(self, presence: int) -> bool:
+        return self._locks.is_gone(presence)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -43,6 +51,9 @@ class SqliteStore:
             code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
             cure = _CURES.get(code, "Check the file and its disk.")
             raise StoreError(f"The store {self._path} cannot be used: {error}. {cure}") from error
+        except PermissionError as error:
+            cure = _CURES[sqlite3.SQLITE_READONLY]
+            raise StoreError(f"The store {self._path} cannot be used: {error.strerror}. {cure}") from error
 
     async def exists(self) -> bool:
         def look() -> bool:
@@ -71,6 +82,7 @@ class SqliteStore:
             await self._reader.close()
         finally:
             await self._writer.close()
+            close_unused()
 
     async def read(self, operation: Operation[T]) -> T:
         with self._explained():

@@ -5,17 +5,23 @@ behind one commit share the next, and its sync.
 """
 
 import asyncio
+import os
 import sqlite3
+import time
 from collections import deque
+from contextlib import ExitStack, closing, suppress
 from typing import Any, Generic, cast
 
 import aiosqlite
 
 from asched.stores.protocol import Operation, T
 from asched.stores.sqlite import schema
+from asched.stores.sqlite.locks import FileLocks, create_privately
 from asched.stores.sqlite.transaction import SqliteTransaction
 
 BUSY_SECONDS = 10.0
+WAL_BYTES = 3 * 2**20  # Under the 1,000 pages at which the application's own connections would checkpoint.
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 0.02
 _GROUP = 500
 
 
@@ -28,35 +34,98 @@ class _Call(Generic[T]):
 
 
 class _GroupingConnection(sqlite3.Connection):
-    """`commit` runs the queued calls: it is a method that aiosqlite will call in its thread for us."""
+    """`commit` runs the queued calls: it is a method that aiosqlite will call in its thread for us.
 
-    def __init__(self, path: str, *, calls: deque[_Call[Any]], writes: bool, **options: Any) -> None:
+    One that is given `locks` writes.
+    """
+
+    def __init__(
+        self, path: str, *, calls: deque[_Call[Any]], locks: FileLocks | None, for_copy: bool, **options: Any
+    ) -> None:
+        with suppress(OSError):  # SQLite says better what is wrong with the path.
+            create_privately(real_path := os.path.realpath(path))
         super().__init__(path, **options)
-        self._path, self._calls = path, calls
-        self._begin = "BEGIN IMMEDIATE" if writes else "BEGIN"
+        self._path, self._wal, self._calls, self._locks = path, f"{real_path}-wal", calls, locks
         try:
-            schema.prepare(self, path)
+            schema.prepare(self, path, for_copy=for_copy)
+            if locks is not None:
+                locks.take(real_path)
+                self.execute("PRAGMA busy_timeout = 0")  # `_begin_write` does the waiting.
+                self.execute("PRAGMA wal_autocheckpoint = 0")
+                self.execute(f"PRAGMA journal_size_limit = {WAL_BYTES}")
         except BaseException:
             self.close()
             raise
+
+    def close(self) -> None:
+        if self._locks is not None:
+            self._locks.release()
+        super().close()
 
     def commit(self) -> None:
         if not self._calls:
             return
         group: list[_Call[Any]] = []
-        try:
+        with ExitStack() as held:
             try:
-                self.execute(self._begin)
-            finally:  # Those that came while the lock was waited for share its fate.
-                group = [self._calls.popleft() for _ in range(min(len(self._calls), _GROUP))]
-            schema.check_format(self, self._path)
-            for call in group:
-                self._run(call)
-            self.execute("COMMIT")
-        except BaseException as error:
-            for call in group:
-                call.error = error
-            self.rollback()
+                try:
+                    if self._locks is None:
+                        self.execute("BEGIN")
+                    else:
+                        self._begin_write(self._locks, held)
+                finally:  # Those that came while the lock was waited for share its fate.
+                    group = [self._calls.popleft() for _ in range(min(len(self._calls), _GROUP))]
+                schema.check_format(self, self._path)
+                for call in group:
+                    self._run(call)
+                self.execute("COMMIT")
+            except BaseException as error:
+                for call in group:
+                    call.error = error
+                self.rollback()
+
+    def _begin_write(self, locks: FileLocks, held: ExitStack) -> None:
+        deadline, pause, may_checkpoint = time.monotonic() + BUSY_SECONDS, _FIRST_PAUSE, True
+        while True:
+            if held.enter_context(locks.writing()) and self._try_to_begin():
+                if not (may_checkpoint and self._wal_is_long()):
+                    return
+                self._checkpoint()
+                self.execute("ROLLBACK")  # Only a transaction that begins after a checkpoint starts the WAL anew.
+                may_checkpoint = False
+                held.close()
+                continue
+            held.close()
+            if time.monotonic() > deadline:
+                error = sqlite3.OperationalError("database is locked")
+                error.sqlite_errorcode = sqlite3.SQLITE_BUSY
+                raise error
+            time.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+    def _try_to_begin(self) -> bool:
+        try:
+            self.execute("BEGIN IMMEDIATE")
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
+                raise
+        return self.in_transaction
+
+    def _wal_is_long(self) -> bool:
+        try:
+            return os.stat(self._wal).st_size > WAL_BYTES
+        except FileNotFoundError:
+            raise sqlite3.OperationalError("its -wal file was deleted or moved, so a write would be lost") from None
+
+    def _checkpoint(self) -> None:
+        """On a second connection, while this one holds the write lock.
+
+        Up to SQLite 3.51.2, a commit that comes just as a checkpoint begins can be lost (the "WAL-reset bug").
+        """
+        with suppress(sqlite3.Error), closing(sqlite3.connect(self._path, timeout=0)) as other:  # It is tried again.
+            other.execute("PRAGMA synchronous = FULL")
+            other.execute("PRAGMA fullfsync = ON")
+            other.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     async def _execute(self, statement: str, parameters: Any) -> tuple[list[Any], int]:
         cursor = self.execute(statement, parameters)
@@ -78,14 +147,14 @@ class _GroupingConnection(sqlite3.Connection):
 
 
 class Connection:
-    def __init__(self, path: str, *, writes: bool) -> None:
+    def __init__(self, path: str, locks: FileLocks | None, *, for_copy: bool) -> None:
         self._calls: deque[_Call[Any]] = deque()
         self._opening: asyncio.Future[Any] | None = None
         self._refusal: Exception | None = None
 
         def connect(path: str, **options: Any) -> sqlite3.Connection:
             try:
-                return _GroupingConnection(path, calls=self._calls, writes=writes, **options)
+                return _GroupingConnection(path, calls=self._calls, locks=locks, for_copy=for_copy, **options)
             except Exception as error:
                 # When connecting fails, aiosqlite does not wait for its thread, which then finds the loop closed.
                 self._refusal = error

@@ -13,14 +13,20 @@ import anyio
 
 from asched.errors import InvalidValueError
 from asched.stores.protocol import Operation, T
-from asched.stores.sql import Execute, driver_of, refuse_other_format
+from asched.stores.sql import Execute, refuse_other_format
+from asched.stores.sqlalchemy import driver_of
 from asched.stores.sqlite.transaction import SqliteTransaction
 
 _turns: WeakKeyDictionary[aiosqlite.Connection, asyncio.Lock] = WeakKeyDictionary()
 
 
 async def run_as_guest(connection: object, path: str, operation: Operation[T]) -> T:
-    if not isinstance(db := await driver_of(connection), aiosqlite.Connection):
+    def is_store(url: Any) -> bool:
+        return bool(
+            url.get_backend_name() == "sqlite" and os.path.realpath(url.database or "") == os.path.realpath(path)
+        )
+
+    if not isinstance(db := await driver_of(connection, is_store), aiosqlite.Connection):
         raise InvalidValueError(
             f"connection is a {type(db).__module__}.{type(db).__name__}, which a SQLite store cannot use. "
             "Pass an aiosqlite connection, or a SQLAlchemy async session or connection on aiosqlite."

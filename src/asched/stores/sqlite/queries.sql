@@ -19,32 +19,45 @@ UPDATE asched_meta SET value = max(value, :last) WHERE name = 'serial';
 
 -- name: scan_history
 SELECT group_concat('[' || id || ',' || data || ']')
-  FROM (SELECT id, data FROM asched_history WHERE id > :after ORDER BY id LIMIT :limit);
+  FROM (SELECT id, {history} AS data FROM asched_history AS history WHERE id > :after ORDER BY id LIMIT :limit);
 
 -- name: scan_jobs
-SELECT group_concat(data) FROM (SELECT data FROM asched_job WHERE id > :after ORDER BY id LIMIT :limit);
+SELECT group_concat(data)
+  FROM (SELECT {job} AS data FROM asched_job AS job WHERE id > :after ORDER BY id LIMIT :limit);
 
 -- name: scan_parts
 SELECT group_concat('[' || id || ',' || data || ']')
   FROM (SELECT id, data FROM asched_part WHERE id > :after ORDER BY id LIMIT :limit);
 
 -- name: jobs
-SELECT group_concat(job.data)
+SELECT group_concat({job})
   FROM json_each(:keys) AS wanted
  CROSS JOIN asched_job AS job ON job.key = wanted.value;
 
 -- name: jobs_by_id
-SELECT group_concat(job.data)
+SELECT group_concat({job})
   FROM json_each(:ids) AS wanted
  CROSS JOIN asched_job AS job ON job.id = wanted.value;
 
 -- name: list_jobs
 SELECT group_concat(data)
-  FROM (SELECT data
-          FROM asched_job
+  FROM (SELECT {job} AS data
+          FROM asched_job AS job
          WHERE id < :before AND state = coalesce(:state, state) AND instr(key, :search)
          ORDER BY id DESC
          LIMIT :limit);
+
+-- name: newest_small_jobs
+SELECT group_concat({job})
+  FROM (SELECT id FROM asched_job WHERE id > 0 ORDER BY id DESC LIMIT :limit) AS newest
+ CROSS JOIN asched_job AS job ON job.id = newest.id
+ WHERE length(job.data) < 8000;
+
+-- name: keys
+SELECT json_group_array(key)
+  FROM (SELECT key FROM asched_definition
+         UNION ALL
+        SELECT key FROM (SELECT key FROM asched_job WHERE id > 0 AND state IS NOT NULL ORDER BY id DESC LIMIT :limit));
 
 -- name: count_jobs
 SELECT json_group_object(state, jobs)
@@ -52,8 +65,8 @@ SELECT json_group_object(state, jobs)
 
 -- name: claimed
 SELECT group_concat(data)
-  FROM (SELECT data
-          FROM asched_job INDEXED BY asched_job_claimed
+  FROM (SELECT {job} AS data
+          FROM asched_job AS job INDEXED BY asched_job_claimed
          WHERE node IS NOT NULL AND id < :before
          ORDER BY id DESC
          LIMIT :limit);
@@ -79,7 +92,7 @@ SELECT min((SELECT min(due) FROM asched_head WHERE priority = level.column1 AND 
   FROM (VALUES (0), (1), (2), (3), (4), (5)) AS level;
 
 -- name: claimed_by
-SELECT group_concat(data) FROM asched_job WHERE node = :node;
+SELECT group_concat({job}) FROM asched_job AS job WHERE node = :node;
 
 -- name: claims_by_lane
 SELECT json_group_object(lane, claims)
@@ -87,7 +100,11 @@ SELECT json_group_object(lane, claims)
 
 -- name: marked_after
 SELECT group_concat(data)
-  FROM (SELECT data FROM asched_job WHERE clock_mark > :instant LIMIT :limit);
+  FROM (SELECT {job} AS data FROM asched_job AS job WHERE clock_mark > :instant LIMIT :limit);
+
+-- name: add_jobs
+INSERT INTO asched_job (id, key, state, lane, priority, due, node, clock_mark, data)
+VALUES :rows;
 
 -- name: put_jobs
 INSERT INTO asched_job (id, key, state, lane, priority, due, node, clock_mark, data)
@@ -118,12 +135,16 @@ SELECT job.lane, job.priority, job.due, job.id
                   LIMIT 1);
 
 -- name: definitions
-SELECT group_concat(definition.data)
+SELECT group_concat({definition})
   FROM json_each(:keys) AS wanted
  CROSS JOIN asched_definition AS definition ON definition.key = wanted.value;
 
 -- name: list_definitions
-SELECT group_concat(data) FROM asched_definition WHERE :kind IS NULL OR kind = :kind;
+SELECT group_concat({definition}) FROM asched_definition AS definition WHERE :kind IS NULL OR kind = :kind;
+
+-- name: add_definitions
+INSERT INTO asched_definition (id, key, kind, data)
+VALUES :rows;
 
 -- name: put_definitions
 INSERT OR REPLACE INTO asched_definition (id, key, kind, data)
@@ -138,7 +159,8 @@ SELECT group_concat(json_array(used, user))
  CROSS JOIN asched_use ON used = wanted.value;
 
 -- name: add_uses
-INSERT INTO asched_use (used, user)
+INSERT OR IGNORE INTO asched_use (used, user)
+-- A row that could not be read may have left its pairs behind.
 VALUES :rows;
 
 -- name: delete_uses
@@ -152,16 +174,16 @@ VALUES :rows;
 
 -- name: history
 SELECT group_concat('[' || id || ',' || data || ']')
-  FROM (SELECT id, data
-          FROM asched_history
+  FROM (SELECT id, {history} AS data
+          FROM asched_history AS history
          WHERE id < :before AND is_run >= :runs_only
          ORDER BY id DESC
          LIMIT :limit);
 
 -- name: history_of_job
 SELECT group_concat('[' || id || ',' || data || ']')
-  FROM (SELECT id, data
-          FROM asched_history
+  FROM (SELECT id, {history} AS data
+          FROM asched_history AS history
          WHERE key = :key AND id < :before AND is_run >= :runs_only
          ORDER BY id DESC
          LIMIT :limit);
@@ -194,8 +216,14 @@ SELECT group_concat('[' || id || ',' || data || ']')
 -- name: delete_parts
 DELETE FROM asched_part WHERE owner = :owner AND id <= :through;
 
--- name: purge_parts
-DELETE FROM asched_part WHERE id IN (SELECT id FROM asched_part WHERE at <= :through LIMIT :limit);
+-- name: count_parts
+SELECT count(*) FROM asched_part WHERE owner = :owner AND id <= :through;
+
+-- name: old_parts
+SELECT id, owner FROM asched_part WHERE at <= :through LIMIT :limit;
+
+-- name: delete_parts_by_id
+DELETE FROM asched_part WHERE id IN (SELECT value FROM json_each(:ids));
 
 -- name: task_names
 SELECT json_group_object(key, name) FROM asched_task;
@@ -204,10 +232,15 @@ SELECT json_group_object(key, name) FROM asched_task;
 INSERT OR IGNORE INTO asched_task (key, name) SELECT key, value FROM json_each(:names);
 
 -- name: nodes
-SELECT group_concat(data) FROM asched_node;
+SELECT group_concat({node}) FROM asched_node AS node;
 
--- name: has_node
-SELECT count(*) FROM asched_lease WHERE node = :node;
+-- name: nodes_version
+SELECT (SELECT coalesce((SELECT value FROM asched_meta WHERE name = 'node changes'), 0)
+          FROM asched_lease
+         WHERE node = :node);
+
+-- name: count_node_change
+INSERT INTO asched_meta (name, value) VALUES ('node changes', 1) ON CONFLICT (name) DO UPDATE SET value = value + 1;
 
 -- name: put_node
 INSERT OR REPLACE INTO asched_node (id, data) VALUES (:node, :data);
@@ -223,9 +256,32 @@ DELETE FROM asched_node WHERE id = :node;
 DELETE FROM asched_lease WHERE node = :node;
 
 -- name: leases
-SELECT node, name, length, beats, renewed_at, EXISTS (SELECT 1 FROM asched_job WHERE node = lease.node)
+-- A lease's marks are in asched_meta, under names such as 'lease 7 presence'.
+SELECT node, name, length, beats, renewed_at, EXISTS (SELECT 1 FROM asched_job WHERE node = lease.node),
+       (SELECT json_group_object(substr(mark.name, length('lease ' || lease.node) + 2), mark.value)
+          FROM asched_meta AS mark
+         WHERE mark.name LIKE 'lease ' || lease.node || ' %')
   FROM asched_lease AS lease
  ORDER BY node;
 
 -- name: renew
 UPDATE asched_lease SET beats = beats + 1, renewed_at = :at WHERE node = :node;
+
+-- name: mark_lease
+INSERT OR REPLACE INTO asched_meta (name, value)
+SELECT 'lease ' || node || ' ' || :name, :value FROM asched_lease WHERE node = :node;
+
+-- name: delete_marks
+DELETE FROM asched_meta WHERE name LIKE 'lease ' || :node || ' %';
+
+-- name: copying
+SELECT (SELECT value FROM asched_meta WHERE name = 'copying');
+
+-- name: set_copying
+INSERT OR REPLACE INTO asched_meta (name, value) VALUES ('copying', :number);
+
+-- name: end_copying
+DELETE FROM asched_meta WHERE name = 'copying';
+
+-- name: clear
+DELETE FROM asched_{table};

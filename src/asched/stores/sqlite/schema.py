@@ -4,7 +4,7 @@ import re
 import sqlite3
 import time
 
-from asched.stores.sql import read_sql, refuse_other_format
+from asched.stores.sql import read_sql, refuse_other_format, unfinished_copy
 from asched.stores.sqlite.transaction import QUERIES
 
 
@@ -16,21 +16,26 @@ def has_schema(connection: sqlite3.Connection) -> bool:
     return bool(connection.execute(QUERIES["has_schema"]).fetchone()[0])
 
 
-def prepare(connection: sqlite3.Connection, path: str) -> None:
-    """Writes nothing to a file that it refuses."""
+def prepare(connection: sqlite3.Connection, path: str, *, for_copy: bool) -> None:
+    """Writes nothing to a file that it refuses. A store that is made `for_copy` is refused to others from the start."""
     if exists := has_schema(connection):
         check_format(connection, path)
+        if not for_copy and connection.execute(QUERIES["copying"]).fetchone()[0] is not None:
+            raise unfinished_copy(path)
     _use_wal(connection)
     connection.execute("PRAGMA synchronous = FULL")
     connection.execute("PRAGMA fullfsync = ON")  # On macOS, a plain fsync does not outlast a power cut.
     connection.execute("PRAGMA temp_store = MEMORY")
     if exists:
+        check_format(connection, path)  # A first read in WAL mode makes the -shm file.
         return
     connection.execute("BEGIN IMMEDIATE")
     if not has_schema(connection):  # Another process may have been quicker.
         script = "".join(read_sql("asched.stores.sqlite", name) for name in ("schema.sql", "views.sql"))
         for statement in re.split(r";$", script, flags=re.MULTILINE):
             connection.execute(statement)
+        if for_copy:
+            connection.execute(QUERIES["set_copying"], {"number": 0})
     connection.execute("COMMIT")
 
 

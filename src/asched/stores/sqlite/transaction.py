@@ -10,7 +10,7 @@ from asched.core.rows import Entry, JobRow
 from asched.stores.protocol import Change
 from asched.stores.sql import SqlTransaction, json_parts, read_queries
 
-QUERIES = read_queries("asched.stores.sqlite")
+QUERIES = read_queries("asched.stores.sqlite", "json_array({})")
 
 _FIRST_HEADS = 32
 _HEADS = json.Decoder(list[tuple[int, int, int, str]])

@@ -1,0 +1,35 @@
+"""Copies a SQLite file that is in use."""
+
+import os
+import sqlite3
+from contextlib import closing
+
+from asched.errors import StoreError
+from asched.stores.sqlite.connection import BUSY_SECONDS
+from asched.stores.sqlite.locks import create_privately
+
+
+def copy_file(source: str, target: str) -> None:
+    """With the application's own tables, all as of one instant. Writers go on meanwhile."""
+    create_privately(target)
+    try:
+        with closing(sqlite3.connect(source, timeout=BUSY_SECONDS)) as old, closing(sqlite3.connect(target)) as new:
+            old.backup(new)
+    except sqlite3.Error as error:
+        raise StoreError(f"The store {source} cannot be backed up: {error}. Check the disk.") from None
+
+
+def put_in_place(draft: str, target: str) -> None:
+    """After a power cut, `target` is the earlier file or the new one, whole."""
+    try:
+        with closing(sqlite3.connect(draft)) as db:
+            db.execute("PRAGMA journal_mode = DELETE")  # So that this one file has it all, or an error says why not.
+    except sqlite3.Error as error:
+        raise StoreError(f"The backup {target} cannot be written: {error}. Check the disk.") from None
+    os.replace(draft, target)
+    if os.name == "posix":
+        folder = os.open(os.path.dirname(target), os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
