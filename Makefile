@@ -25,8 +25,9 @@ bench: $(READY) ## Measure asched beside its peers; ARGS may name workloads, or 
 	$(BIN)/python -m pip install --quiet --editable '.[dev,bench]'
 	$(BIN)/python -m benchmarks $(ARGS)
 
-soak: $(READY) ## Sweep fault seeds for MINUTES, from seed FIRST; then try long faults on real processes
+soak: $(READY) ## Sweep seeds for MINUTES from seed FIRST, in memory and on PostgreSQL; then try long faults on real processes
 	$(BIN)/python tests/sweep.py --minutes $(MINUTES) --first $(FIRST)
+	$(BIN)/python tests/overlap.py --minutes $(MINUTES) --first $(FIRST)
 	SOAK=1 $(BIN)/python -m pytest -v -s tests/test_outages.py
 
 $(READY): pyproject.toml

@@ -24,7 +24,8 @@ def find(name):
 
 
 def environment():
-    return os.environ | {"LD_LIBRARY_PATH": os.pathsep.join(map(str, FETCHED.glob("usr/lib/*-linux-gnu")))}
+    folders = [*FETCHED.glob("usr/lib/*-linux-gnu"), *FETCHED.glob("usr/lib/*-linux-gnu/pulseaudio")]
+    return os.environ | {"LD_LIBRARY_PATH": os.pathsep.join(map(str, folders))}
 
 
 def unpack_from_debian(package):

@@ -70,6 +70,11 @@ class Job:
         return next((at for at in self.occurrences() if at >= floor and at > self.last), None)
 
     @property
+    def moved(self):
+        """Whether a one-off job was given a new time during its run."""
+        return not self.every and self.next is not None and self.stands_for is not None
+
+    @property
     def enabled(self):
         return self.status == "SCHEDULED"
 
@@ -109,8 +114,8 @@ class Job:
 
 
 class Model:
-    def __init__(self, slots):
-        self.now, self.slots, self.jobs = 0, slots, {}
+    def __init__(self, slots, lease):
+        self.now, self.slots, self.lease, self.jobs = 0, slots, lease, {}
 
     def create(self, job):
         self.jobs[job.name] = job
@@ -135,7 +140,7 @@ class Model:
 
     def plan_once(self, job):
         at = max(job.start, self.now)
-        job.next = at if job.end is None or (at <= job.end != job.start) else None
+        job.next, job.stands_for = at if job.end is None or (at <= job.end != job.start) else None, None
 
     def enable(self, job):
         if job.enabled:
@@ -183,7 +188,7 @@ class Model:
         elif job.extra is not None and (job.next is None or at < job.next):
             job.extra = at
         else:
-            job.stands_for = job.next if job.stands_for is None else job.stands_for
+            job.stands_for = next(each for each in (job.stands_for, job.next, at) if each is not None)
             job.next, job.extra = at, None
 
     def settle(self, job, outcome=None):
@@ -211,7 +216,7 @@ class Model:
         elif run.manual:
             self.settle(job)
         else:
-            if outcome == "FAILED" and job.backoff:
+            if outcome == "FAILED" and job.backoff and not job.moved:
                 at = self.now + job.backoff * 2 ** (job.failures - 1)
                 once_more = not job.every and (job.end is None or at <= job.end)
                 job.extra = at if (once_more if job.next is None else at < job.next) else None
@@ -235,6 +240,8 @@ class Model:
             return None
         if outcome == "FAILED" and not run.manual and job.enabled and run.retries < job.retries:
             at = self.now + job.retry_delay * 2**run.retries
+            if job.moved:
+                at, job.next = job.next, None
             job.waiting = Run(run.scheduled, at, attempt=run.attempt + 1, retries=run.retries + 1)
             if job.deadline_for_retry is None or at < job.deadline_for_retry:
                 return None
@@ -279,11 +286,14 @@ class Model:
         while True:
             mine = [job for job in self.jobs.values() if job.running and not job.running.orphan]
             events = [(job.running.ends, 0, 0, 0, job) for job in mine]
-            suspect_runs = any(job.running.deaths == 2 for job in mine)
+            suspects_turn = max(
+                (job.running.started + self.lease for job in mine if job.running.deaths == 2), default=0
+            )
             for job in self.jobs.values() if len(mine) < self.slots else ():
                 run = job.asked or job.waiting
-                if job.due is not None and not (suspect_runs and run and run.deaths == 2):
-                    events.append((max(job.due, self.now), 1, job.priority, job.due, job))
+                if job.due is not None:
+                    turn = suspects_turn if run and run.deaths == 2 else 0
+                    events.append((max(job.due, self.now, turn), 1, job.priority, job.due, job))
             if not events or (event := min(events, key=lambda event: event[:4]))[0] > until:
                 self.now = until
                 return

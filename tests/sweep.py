@@ -31,6 +31,9 @@ DECLARED = [
             Rule("sub COMPLETED OR wait COMPLETED", "END"),
         ],
     ),
+    Chain("row", [Step(f"s{n}", "one", after=[f"s{n - 1}"] * (n > 0)) for n in range(3)]),
+    Chain("table", [*(Step(name, "row") for name in "abc"), Step("sum", "total", after=["a", "b", "c"])]),
+    Job("adding", "table", repeat_interval=10 * MINUTE, max_runs=2),
     Job("load", "etl", repeat_interval=10 * MINUTE, max_runs=3, job_class="pair"),
     Job("every", "work", repeat_interval="*/5 * * * *", max_runs=6, catch_up=True),
     Job("drifting", "flaky", repeat_interval="SYSDATE + 7/1440", max_runs=4, restart_on_failure=Retry(2, 20 * SECOND)),
@@ -40,13 +43,13 @@ DECLARED = [
 
 
 class Tasks:
-    def __init__(self, sim):
-        self.sim, self.luck = sim, random.Random(sim.seed)
+    def __init__(self, sim, store):
+        self.sim, self.store, self.luck, self.totals = sim, store, random.Random(sim.seed), []
         self.starts, self.done, self.alerts, self.ticks = Counter(), Counter(), {}, set()
 
     def node(self):
-        scheduler = Scheduler("jobs.db", max_concurrency=3)
-        for task in (self.work, self.slow, self.flaky, self.bad):
+        scheduler = Scheduler(self.store, max_concurrency=self.luck.choice([1, 2, 3]))
+        for task in (self.work, self.slow, self.flaky, self.bad, self.one, self.total):
             scheduler.task(task)
         scheduler.on("job_broken")(self.alert)
         scheduler.on("tick")(self.count)
@@ -57,6 +60,12 @@ class Tasks:
         self.starts[current_run().job_name] += 1
         await asyncio.sleep(self.luck.choice([0, 1, 20]))
         self.done[current_run().job_name] += 1
+
+    async def one(self):
+        return 1
+
+    async def total(self):
+        self.totals.append(sum(result or 0 for result in current_run().results.values()))
 
     async def slow(self):
         await asyncio.sleep(90)
@@ -77,8 +86,8 @@ class Tasks:
         self.ticks.add(event.payload)
 
 
-async def scenario(sim):
-    tasks, submitted = Tasks(sim), {}
+async def scenario(sim, store="jobs.db"):
+    tasks, submitted = Tasks(sim, store), {}
     nodes = [tasks.node() for _ in range(3)]
     async with AsyncExitStack() as stack:
         for node in nodes:
@@ -102,7 +111,7 @@ async def scenario(sim):
     assert list(occurrences.values()) == [1] * 6, "an occurrence is missing, or recorded twice"
     states = {job.name: job.state for job in jobs if job.declared}
     assert states == {
-        **dict.fromkeys(("load", "every", "drifting"), "COMPLETED"),
+        **dict.fromkeys(("load", "adding", "every", "drifting"), "COMPLETED"),
         **dict.fromkeys(("doomed", "backing off"), "BROKEN"),
         **dict.fromkeys(("alert", "count"), "SCHEDULED"),
     }
@@ -110,6 +119,7 @@ async def scenario(sim):
     assert sorted(entry.job_name for entry in log if entry.operation == "BROKEN") == ["backing off", "doomed"]
     assert sorted(tasks.alerts.values()) == ["backing off", "doomed"], "an alert is lost or doubled"
     assert len(tasks.ticks) == 8, "an event is lost"
+    assert set(tasks.totals) == {9}, "a step has missed an earlier result"
 
 
 def sweep(seeds):

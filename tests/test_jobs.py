@@ -23,7 +23,7 @@ async def test_breaking_is_logged_once_as_an_error_and_enable_mends(sim, s, capl
     await s.create(Job("Report", "work", repeat_interval=HOUR, max_failures=2))
     await sim.advance(hours=5.5)
     assert [(record.levelname, record.getMessage()) for record in caplog.records] == [
-        *[("WARNING", "Report FAILED in 0.000 s: OSError: disk full  [31m")] * 2,
+        *[("WARNING", "Report (task work) FAILED in 0.000 s: OSError: disk full  [31m")] * 2,
         ("ERROR", "Report is BROKEN: 2 failed runs in a row (max_failures=2). It will not run until it is enabled."),
     ]
     await s.enable(" REPORT ")

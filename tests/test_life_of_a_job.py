@@ -143,7 +143,7 @@ class Life(RuleBasedStateMachine):
 
     @initialize(slots=st.sampled_from([100, 1]), limit=LIMITS, shape=SHAPES)
     def begin(self, slots, limit, shape):
-        self.model, self.code = model.Model(slots), {"max_failures": limit}
+        self.model, self.code = model.Model(slots, LEASE), {"max_failures": limit}
         self.everyone["declared"] = model.Job("declared", 0, 170_000, max_failures=limit)
         self.model.create(self.everyone["declared"])
         self.deploy()

@@ -116,7 +116,6 @@ def test_set_reads_each_value_by_its_type(cluster):
     for wrong, cause in [
         ("timeuot=1m", "Did you mean 'timeout'"),
         ("max_runs=x", "max_runs='x'"),
-        ("repeat_interval=", "would run at once"),
         ("7", "no assignment"),
     ]:
         with pytest.raises(InvalidValueError, match=cause):

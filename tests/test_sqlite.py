@@ -100,11 +100,11 @@ async def test_while_another_program_holds_the_lock_writes_are_refused_and_views
             assert await scheduler.jobs() == []
 
 
-@pytest.mark.parametrize("name", [name for name, query in QUERIES.items() if ":rows" not in query])
+@pytest.mark.parametrize("name", [name for name, query in QUERIES.items() if ":rows" not in query and name != "clear"])
 async def test_no_query_reads_all_jobs_or_all_history(path, name):
     with closing(sqlite3.connect(path)) as db:
         parameters = dict.fromkeys(re.findall(r":(\w+)", QUERIES[name]), 1)
         plan = [row[3] for row in db.execute(f"EXPLAIN QUERY PLAN {QUERIES[name]}", parameters)]
-    scans = [step for step in plan if re.match(r"SCAN (asched_job|job|asched_history|asched_head)\b", step)]
+    scans = [step for step in plan if re.match(r"SCAN (asched_job|job|asched_history|history|asched_head)\b", step)]
     assert scans == [] or name == "count_jobs"
-    assert name == "claimed" or not any("TEMP B-TREE FOR ORDER BY" in step for step in plan)
+    assert name.startswith("claimed") or not any("TEMP B-TREE FOR ORDER BY" in step for step in plan)

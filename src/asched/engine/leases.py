@@ -53,9 +53,9 @@ class _Keeper:
         except StoreError as error:
             self._last_look, self._failed = None, True
             self._on_renewal(error)
-        rest = self._length // _RENEWALS_A_LEASE
-        if self._seen and self._node.settings.execute:  # At first it looks more often, in case it has not long to live.
-            rest = min(rest, max(rest // _FIRST_REST, self._elapsed() - self._began))
+        rest, age = self._length // _RENEWALS_A_LEASE, self._elapsed() - self._began
+        if age < rest and self._seen and self._node.settings.execute:  # It may not live to see a second look.
+            rest = min(rest - age, max(age, rest // _FIRST_REST))
         until = self._elapsed() + rest
         while (left := until - self._elapsed()) > 0:
             await self._clock.sleep(left / SECOND)
