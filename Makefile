@@ -1,8 +1,9 @@
 PYTHON ?= python3
 MINUTES ?= 10
 FIRST ?= 0
-BIN := .venv/bin
-READY := .venv/.ready
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
 
 .PHONY: help demo test lint bench soak
 
@@ -31,6 +32,6 @@ soak: $(READY) ## Sweep seeds for MINUTES from seed FIRST, in memory and on Post
 	SOAK=1 $(BIN)/python -m pytest -v -s tests/test_outages.py
 
 $(READY): pyproject.toml
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	@touch $@

@@ -54,6 +54,7 @@ class Job:
     running: Run | None = None
     waiting: Run | None = None
     asked: Run | None = None
+    lasted: int = 0
     used: int = 0
     runs: int = 0
     failures: int = 0
@@ -222,11 +223,18 @@ class Model:
                 job.extra = at if (once_more if job.next is None else at < job.next) else None
             self.settle(job, outcome)
 
-    def finish(self, job, outcome):
+    def die(self, jobs):
+        suspects = [job for job in jobs if job.running.deaths >= 2]
+        blamed = min(suspects, key=lambda job: abs(self.now - job.running.started - job.lasted), default=None)
+        for job in jobs:
+            self.finish(job, "died", blamed=job is blamed)
+
+    def finish(self, job, outcome, blamed=False):
         run, job.running = job.running, None
+        job.lasted = self.now - run.started
         if outcome in ("died", "shut down") and run.stopping:
             outcome = "STOPPED"
-        poisonous = outcome == "died" and run.deaths == 2
+        poisonous = outcome == "died" and blamed
         shown = "FAILED" if poisonous else outcome if outcome.isupper() else "STOPPED"
         job.history.append((run.scheduled, run.started, run.attempt, shown))
         if poisonous:
@@ -287,12 +295,12 @@ class Model:
             mine = [job for job in self.jobs.values() if job.running and not job.running.orphan]
             events = [(job.running.ends, 0, 0, 0, job) for job in mine]
             suspects_turn = max(
-                (job.running.started + self.lease for job in mine if job.running.deaths == 2), default=0
+                (job.running.started + self.lease for job in mine if job.running.deaths >= 2), default=0
             )
             for job in self.jobs.values() if len(mine) < self.slots else ():
                 run = job.asked or job.waiting
                 if job.due is not None:
-                    turn = suspects_turn if run and run.deaths == 2 else 0
+                    turn = suspects_turn if run and run.deaths >= 2 else 0
                     events.append((max(job.due, self.now, turn), 1, job.priority, job.due, job))
             if not events or (event := min(events, key=lambda event: event[:4]))[0] > until:
                 self.now = until

@@ -65,3 +65,11 @@ def eventually(condition):
         assert time.monotonic() < deadline, "the condition did not come true"
         time.sleep(0.02)
     return result
+
+
+async def soon(condition):
+    """As `eventually`, while the event loop goes on."""
+    async with asyncio.timeout(60):
+        while not (result := condition()):
+            await asyncio.sleep(0.02)
+    return result

@@ -238,8 +238,7 @@ class Life(RuleBasedStateMachine):
             self.deploy()
             self.do(self.sim.advance(milliseconds=LEASE))
             self.model.advance(self.model.now + LEASE)
-            for job in orphans:
-                self.model.finish(job, "died")
+            self.model.die(orphans)
             self.pass_time()
 
     @invariant()

@@ -143,4 +143,5 @@ class Finish(Input, frozen=True):
     error_code: int = 0
     output: str | None = None
     final: bool = False  # Trying again would not help.
+    spared: bool = False  # Its node has died, and another run is more likely to be the cause.
     exc_info: object = None  # For the Python log alone.

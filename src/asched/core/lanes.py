@@ -10,10 +10,9 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
+from asched.core.deaths import is_suspect
 from asched.core.rows import JobRow, NodeRow
 from asched.names import key_of
-
-MAX_DEATHS = 3
 
 
 class Lane(NamedTuple):
@@ -21,7 +20,7 @@ class Lane(NamedTuple):
     declared: str
     job_class: str
     destination: str
-    suspect: str  # Set if one more death fails these runs. A node starts them apart, to tell which is guilty.
+    suspect: str  # Set if one more death may fail these runs. See `deaths`.
     unfit: tuple[str, ...]  # The versions of the task that cannot take these jobs.
 
 
@@ -51,13 +50,12 @@ def lane_of(job: JobRow) -> str:
     declared = job.key if job.declared else job.step.root_key if job.step and job.step.root_declared else ""
     if not runs_code(job):
         return _lane("", declared, None, None, False, ())
-    run = job.request or job.retry
     return _lane(
         job.spec.job_action,
         declared,
         job.spec.job_class,
         job.spec.destination_name,
-        run is not None and run.deaths >= MAX_DEATHS - 1,
+        is_suspect(job.request or job.retry),
         job.unfit,
     )
 

@@ -257,7 +257,7 @@ class Dispatcher:
         for token in [token for token in self.runner.attempts if token not in held]:
             self.runner.cancel(token, Ending.STOPPED)
         for token, (job, claim) in held.items():
-            if token not in self.runner.attempts and token not in reported:
+            if token not in self.runner.attempts and token not in reported and job.unreadable is None:
                 self.runner.start(job)  # The reply to its claim was lost.
             if claim.stopping:
                 self.runner.cancel(token, Ending.STOPPED)

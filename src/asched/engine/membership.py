@@ -5,8 +5,9 @@ from contextlib import nullcontext, suppress
 
 from msgspec.structs import replace
 
+from asched.core.deaths import cut_short
 from asched.core.declarations import choose, keep_start, merge
-from asched.core.inputs import Ending, Finish, Redeclare
+from asched.core.inputs import Ending, Redeclare
 from asched.core.linking import name_clash
 from asched.core.rows import (
     AnySpec,
@@ -75,9 +76,8 @@ async def _with_kept_starts(tx: Transaction, declares: dict[str, Declaration]) -
 async def remove(batch: Batch, number: int, ending: Ending, salt: int) -> None:
     """Takes a node out, and cuts short the runs that it holds."""
     await batch.flush()
-    for job in await batch.tx.claimed_by(number):
-        assert job.claim is not None
-        batch.apply(job, Finish(job.claim.token, ending))
+    for job, finish in cut_short(await batch.tx.claimed_by(number), ending, batch.now):
+        batch.apply(job, finish)
     await batch.flush()
     declared = [key for node in await batch.tx.nodes() if node.id == number for key in node.declares]
     await batch.tx.remove_node(number)

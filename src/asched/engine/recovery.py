@@ -5,7 +5,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from asched.core.inputs import Ending, Finish
+from asched.core.deaths import cut_short
+from asched.core.inputs import Ending
 from asched.core.rows import Lease
 from asched.engine import membership
 from asched.engine.batch import Batch
@@ -56,9 +57,9 @@ async def _release_runs(seen: Lease, batch: Batch) -> None:
     jobs = await batch.jobs([job.key for job in await batch.tx.claimed_by(seen.node)])
     # Only now that the rows are locked: a claim that the node has made meanwhile has renewed its lease.
     if (ending := await _ending_if_dead(batch, seen)) is not None:
-        for job in jobs.values():
-            if job.claim is not None and job.claim.node == seen.node:
-                batch.apply(job, Finish(job.claim.token, ending))
+        held = [job for job in jobs.values() if job.claim is not None and job.claim.node == seen.node]
+        for job, finish in cut_short(held, ending, batch.now):
+            batch.apply(job, finish)
 
 
 async def _remove(seen: Lease, salt: int, batch: Batch) -> bool:

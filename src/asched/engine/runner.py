@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any
 
 from asched.core import payloads
+from asched.core.deaths import is_suspect
 from asched.core.inputs import Ending, Finish, Input, Overrun, TimeOut
-from asched.core.lanes import MAX_DEATHS
 from asched.core.rows import EventRow, JobRow
 from asched.engine.calling import call
 from asched.engine.context import CURRENT, CurrentRun, Event
@@ -35,7 +35,7 @@ class Attempt:
     def __init__(self, job: JobRow, node: Node, state: object, began: int) -> None:
         assert job.claim is not None
         self.job, self.token, self.began = job, job.claim.token, began
-        self.suspect = job.claim.run.deaths >= MAX_DEATHS - 1
+        self.suspect = is_suspect(job.claim.run)
         self.started = to_instant(node.clock.now())
         self.context = CurrentRun(job, job.claim.run, self.started, node.owner, state, node.address)
         self.in_thread = self.warned = False

@@ -34,6 +34,8 @@ def _texts(secret: object, depth: int = 0) -> Iterator[str]:
         yield from (secret.decode(errors="replace"), repr(secret)[2:-1], b64encode(secret).decode())
     elif hasattr(secret, "get_secret_value"):
         yield from _texts(secret.get_secret_value(), depth + 1)
+    elif hasattr(secret, "unicode_string"):  # One of pydantic's URLs.
+        yield from _texts(secret.unicode_string(), depth + 1)
     elif isinstance(password := getattr(secret, "password", None), str) and fields_of(secret) is None:  # A URL object.
         yield from _texts([password, unquote(password)], depth)
     elif depth < _DEEPEST:

@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
 
+from asched.core.deaths import is_suspect
 from asched.core.inputs import Create, Ending, Finish
-from asched.core.lanes import MAX_DEATHS
 from asched.core.rows import JobRow
 from asched.engine.clock import Clock
 from asched.engine.ledger import Ledger
@@ -153,8 +153,7 @@ class SimulatedWorld(World):
             old, new = None if isinstance(happening, Create) else before.state, after.state if after else None
             if old is not new and (after is not None or before.step is None):
                 add(now, name, (with_step(before.name, before.step.path if before.step else None), old, new))
-            run = after and (after.claim.run if after.claim else after.request or after.retry)
-            if run and run.deaths >= MAX_DEATHS - 1:
+            if after and is_suspect(after.claim.run if after.claim else after.request or after.retry):
                 self.suspects.add((link.address, before.id))
             elif self.suspects:
                 self.suspects.discard((link.address, before.id))

@@ -66,7 +66,7 @@ def read_queries(package: str, as_array: str) -> dict[str, str]:
     for name, query in list(queries.items()):
         for table, columns in _COLUMNS.items():
             if (place := f"{{{table}}}") in query:
-                queries[name] = query.replace(place, f"{table}.data")
+                queries[name] = query.replace(place, f"coalesce(nullif({table}.data, ''), '?')")  # Empty is unreadable.
                 queries[f"{name} by column"] = query.replace(place, as_array.format(columns))
     return queries
 

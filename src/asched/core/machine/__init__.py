@@ -50,7 +50,7 @@ def transition(job: JobRow, happening: inputs.Input, now: int) -> tuple[JobRow |
     """The job after `happening` (`None` if it is dropped), and the effects of that."""
     journal = Journal(now)
     if job.unreadable is not None:
-        job = _derive(endings.break_job(replace(job, unreadable=None), journal, job.unreadable))
+        job = _derive(endings.break_unreadable(job, journal))
     after = _HANDLERS[type(happening)](job, happening, journal)
     if after is not None and after.doomed and after.claim is None:
         after = commands.drop(after, inputs.Drop(force=False), journal)

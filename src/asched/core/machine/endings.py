@@ -32,6 +32,12 @@ def break_job(job: JobRow, journal: Journal, why: str | None = None) -> JobRow:
     )
 
 
+def break_unreadable(job: JobRow, journal: Journal) -> JobRow:
+    """For what a store has salvaged of a row. A claim whose token was lost could never be finished."""
+    claim = job.claim if job.claim is not None and job.claim.token else None
+    return break_job(replace(job, unreadable=None, claim=claim), journal, job.unreadable)
+
+
 def resume(job: JobRow, now: int) -> JobRow:
     """Enables `job` from now on: the time that it was not enabled owes no runs."""
     job = replace(job, status=JobState.SCHEDULED, failure_count=0, backoff_at=None)

@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from asched.core import planning
+from asched.core.deaths import is_suspect
 from asched.core.inputs import Ending, Finish, Overrun, Proceed, Request, Stop, TimeOut, Withdraw
-from asched.core.lanes import MAX_DEATHS
 from asched.core.machine.endings import break_job, give_back, mend, settle
 from asched.core.machine.journal import Journal
 from asched.core.rows import Claim, Details, JobRow, JobState, Run
@@ -19,7 +19,7 @@ _REASONS = {
     Ending.DIED: "its node died",
 }
 _POISONOUS = (
-    f"the process died {MAX_DEATHS} times in a row while it had this run, or was silent for a whole lease. "
+    "the process died {} times in a row while it had this run, or was silent for a whole lease. "
     "A task that keeps the GIL, as one long call into C code may, silences its node: "
     "run such work in another process, or set a longer lease"
 )
@@ -106,9 +106,10 @@ def finish(job: JobRow, report: Finish, journal: Journal) -> JobRow | None:
         return job  # The run has changed hands, or this result is in already.
     run = claim.run
     cut_short = report.ending in (Ending.SHUT_DOWN, Ending.DIED) and not claim.stopping
-    poisonous = cut_short and report.ending is Ending.DIED and run.deaths + 1 >= MAX_DEATHS
+    poisonous = cut_short and report.ending is Ending.DIED and is_suspect(run) and not report.spared
     if poisonous:
-        report = Finish(report.token, Ending.FAILED, summary=_POISONOUS, error=_POISONOUS, error_code=1)
+        reason = _POISONOUS.format(run.deaths + 1)
+        report = Finish(report.token, Ending.FAILED, summary=reason, error=reason, error_code=1)
     job, moved = close_attempt(job, report, journal), _was_moved(job, claim)
     if report.ending is Ending.FAILED and not (poisonous or claim.stopping or report.final):
         if (retrying := _retry(job, run, journal.now, moved)) is not None:
