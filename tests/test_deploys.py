@@ -75,6 +75,15 @@ async def test_a_job_from_a_new_web_process_waits_for_a_new_worker(sim):
     assert (got, got_later) == ([], ["new"])
 
 
+async def test_a_stub_in_a_web_process_holds_up_no_job_whose_model_ignores_a_key(sim):
+    worker, _, got = old_and_new("jobs.db")
+    web = Scheduler("jobs.db", execute=False)
+    web.task(lambda order: None, name="sync")
+    async with worker, web:
+        await web.wait_job(await web.submit("sync", [{"number": 1, "from a webhook": True}]))
+    assert got == ["old"]
+
+
 async def test_a_job_fails_once_no_version_is_left_that_could_take_it(sim):
     old, new, _ = old_and_new("jobs.db", execute=False)
     async with old:

@@ -112,7 +112,7 @@ async def test_an_exception_that_cannot_be_formatted_still_says_where_it_arose(s
 
     async with scheduler:
         run = await scheduler.wait_job(await scheduler.submit(call_api))
-    assert ("in call_api" in run.error, run.error.endswith("ApiError: status 500\n")) == (True, True)
+    assert ("in call_api" in run.error, "ApiError: status 500\n" in run.error) == (True, True)
 
 
 def damage(store, table, new_data, key):

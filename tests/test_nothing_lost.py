@@ -140,16 +140,22 @@ async def test_a_backup_of_a_live_store_runs_on_at_once(store, tmp_path):
 async def test_a_backup_replaces_nothing_but_an_earlier_backup(tmp_path):
     (tmp_path / "notes.txt").write_text("not a database")
     async with node(tmp_path / "jobs.db") as scheduler, node(tmp_path / "other.db"):
+        await scheduler.backup(tmp_path / "restored.db")
+        await names(tmp_path / "restored.db")  # After a look at it, it is still a backup.
+        await scheduler.backup(tmp_path / "restored.db")
+        async with node(tmp_path / "restored.db"):
+            pass
         for name, error in [
             ("jobs.db", StateError),
             ("other.db", StateError),
-            ("notes.txt", StoreError),
+            ("notes.txt", InvalidValueError),
+            ("restored.db", InvalidValueError),
             (".", InvalidValueError),
             ("no folder/backup.db", StoreError),
         ]:
             with pytest.raises(error):
                 await scheduler.backup(tmp_path / name)
-    assert sorted(os.listdir(tmp_path)) == ["jobs.db", "notes.txt", "other.db"]
+    assert sorted(os.listdir(tmp_path)) == ["jobs.db", "notes.txt", "other.db", "restored.db"]
     assert (tmp_path / "notes.txt").read_text() == "not a database"
 
 

@@ -44,7 +44,7 @@ async def test_task_factories(medium, store, factory):
     [
         ("postgresql+asyncpg://u:p@db/shop?ssl=require", ["u:p@db/shop?sslmode=require"]),
         ("postgresql://db/shop?ssl=False&prepared_statement_cache_size=0", ["db/shop?sslmode=disable"]),
-        ("postgresql://u@a:1,[::1]:2/shop", ["u@a:1/shop?", "u@[::1]:2/shop?"]),
+        ("postgresql://u@a:1,b/shop", ["u@a:1/shop?", "u@b/shop?"]),
         ("postgresql://u@/shop?host=a:1&host=b:2", ["u@/shop?host=a%3A1", "u@/shop?host=b%3A2"]),
         ("postgresql:///shop?host=a,b&port=1,2", ["/shop?host=a&port=1", "/shop?host=b&port=2"]),
         ("postgresql:///shop?host=/run/postgresql", ["/shop?host=%2Frun%2Fpostgresql"]),

@@ -7,12 +7,21 @@ in the job, which then waits in another lane for as long as some node has a vers
 """
 
 from collections.abc import Iterable
+from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
 
 from asched.core.deaths import is_suspect
 from asched.core.rows import JobRow, NodeRow
 from asched.names import key_of
+
+WITH_FIELDS = "+"  # In front of the version of a task whose annotations name fields, as a model does.
+
+
+class Fit(Enum):
+    WHOLE = auto()
+    IGNORES_FIELDS = auto()
+    NONE = auto()
 
 
 class Lane(NamedTuple):
@@ -69,6 +78,18 @@ def serves(node: NodeRow, lane: Lane, nodes: Iterable[NodeRow]) -> bool:
     if not _is_equipped(node, lane):
         return False
     return not lane.unfit or node.task_versions.get(lane.task) not in lane.unfit or not has_untried_version(lane, nodes)
+
+
+def should_pass_on(fit: Fit, lane: Lane, nodes: Iterable[NodeRow]) -> bool:
+    """`lane` is the one that the job would go to.
+
+    Fields are often ignored on purpose, so a mere stub in a node that only makes jobs is no reason to wait.
+    """
+    if fit is Fit.IGNORES_FIELDS:
+        nodes = [
+            node for node in nodes if node.executes or node.task_versions.get(lane.task, "").startswith(WITH_FIELDS)
+        ]
+    return fit is not Fit.WHOLE and has_untried_version(lane, nodes)
 
 
 def has_untried_version(lane: Lane, nodes: Iterable[NodeRow]) -> bool:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from asched.core.inputs import Break, PassOn
-from asched.core.lanes import Lane, has_untried_version, read_lane, serves
+from asched.core.lanes import Lane, has_untried_version, read_lane, serves, should_pass_on
 from asched.core.rows import ClassSpec, JobRow, NodeRow
 from asched.engine.batch import Batch
 from asched.engine.node import Node
@@ -48,11 +48,10 @@ class Claims:
     def _is_for_another_version(self, job: JobRow, lane: Lane) -> bool:
         if len(self._nodes) == 1 or not lane.task:
             return False
-        version = self._node.row.task_versions[lane.task]
-        if lane not in self._has_other_version:
-            tried = lane._replace(unfit=(*lane.unfit, version))
+        tried = lane._replace(unfit=(*lane.unfit, self._node.row.task_versions[lane.task]))
+        if lane not in self._has_other_version:  # Mostly there is none, which spares the look at the arguments.
             self._has_other_version[lane] = has_untried_version(tried, self._nodes)
-        return self._has_other_version[lane] and not self._node.can_take(job.spec)
+        return self._has_other_version[lane] and should_pass_on(self._node.fit(job.spec), tried, self._nodes)
 
     def _offer(self, batch: Batch, job: JobRow) -> JobRow | None:
         try:

@@ -72,16 +72,17 @@ class _Keeper:
     def _look(self, leases: list[Lease]) -> list[tuple[Lease, int]]:
         """Gives the silences that are worth noting."""
         now, silences = self._elapsed(), []
+        executes = self._node.settings.execute  # Else it is in no hurry, and a short look changes nothing.
         in_touch = self._last_look is not None and now - self._last_look <= self._length // 2
         before = self._seen if in_touch else {}
         self._seen, self._last_look = {}, now
         for lease in leases:
             if lease.node != self._node.row.id and (lease.watched or self._store.shared):
                 key, needed = (lease.node, lease.beats), max(self._length, lease.length)
-                since = self._seen[key] = before.get(key, now - lease.silence)
-                if now - since >= needed or self._store.is_gone(lease.marks.presence):
+                since = self._seen[key] = before.get(key, now - lease.silence if executes else now)
+                if now - since >= needed or (executes and self._store.is_gone(lease.marks.presence)):
                     self._on_death(lease)
-                elif key in before and now - self._began < needed and self._node.settings.execute:
+                elif executes and key in before and now - self._began < needed:
                     silences.append((lease, now - since))
         return silences
 

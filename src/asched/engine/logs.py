@@ -26,8 +26,6 @@ def log_entry(entry: Entry, task: str | None, exc_info: Any) -> None:
     if not logger.isEnabledFor(level):
         return
     name = with_step(entry.job_name, entry.step)
-    if level > logging.INFO and task is not None and key_of(task) != key_of(entry.step or entry.job_name):
-        name = f"{name} (task {task})"
     info = f": {entry.info}" if entry.info else ""
     details = entry.details
     fields = {
@@ -45,6 +43,8 @@ def log_entry(entry: Entry, task: str | None, exc_info: Any) -> None:
         logger.log(level, "%s %s%s", name, entry.operation, info, extra=fields)
     else:
         attempt = f" (attempt {details.attempt})" if details.attempt > 1 else ""
+        if level > logging.INFO and task is not None and key_of(task) != key_of(entry.step or entry.job_name):
+            name = f"{name} (task {task})"
         seconds = details.duration / SECOND
         logger.log(
             level, "%s %s in %.3f s%s%s", name, entry.status, seconds, attempt, info, exc_info=exc_info, extra=fields

@@ -17,7 +17,7 @@ from asched.stores.address import MEMORY, Url, absolute, store_address
 from asched.stores.protocol import Operation, Store, Transaction, opened
 from asched.stores.sql import SqlTransaction
 from asched.stores.sqlite import SqliteStore
-from asched.stores.sqlite.backup import copy_file, put_in_place
+from asched.stores.sqlite.backup import copy_file, is_backup, put_in_place
 from asched.stores.transfer import copy_store
 
 
@@ -121,7 +121,7 @@ async def _check_replaceable(source: str, target: str) -> None:
         return
     if os.path.exists(f"{target}-wal") or target == os.path.realpath(absolute(source)):
         raise StateError(f"{target} is a database in use, and was left as it is. Name another file for the backup.")
-    if os.path.isdir(target) or (os.path.getsize(target) and not await SqliteStore(target).exists()):
+    if os.path.isdir(target) or (os.path.getsize(target) and not await in_thread(partial(is_backup, target))):
         raise InvalidValueError(f"{target} is no earlier backup, and was left as it is. Name a new file.")
 
 

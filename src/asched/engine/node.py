@@ -8,7 +8,7 @@ from itertools import count
 from msgspec.structs import replace
 
 from asched.core.inputs import Offer
-from asched.core.lanes import task_version
+from asched.core.lanes import Fit, task_version
 from asched.core.rows import Lease, LeaseMarks, NodeRow, Spec
 from asched.engine import membership
 from asched.engine.batch import Batch
@@ -72,12 +72,11 @@ class Node:
     def offer(self, now: int) -> Offer:
         return Offer(self.token(), self.row.id, self.row.name, now - self._history)
 
-    def can_take(self, spec: Spec) -> bool:
-        """Whether this node has all that a job needs of its code: a task that fits, and its credential."""
+    def fit(self, spec: Spec) -> Fit:
+        """How well this node's code takes a job: its arguments, and its credential."""
         if spec.credential_name is not None and self.settings.credential_named(spec.credential_name) is None:
-            return False
-        task = self.registry.tasks[key_of(spec.job_action)]
-        return task.takes_whole(spec.arguments, with_event=spec.event is not None)
+            return Fit.NONE
+        return self.registry.tasks[key_of(spec.job_action)].fit(spec.arguments, with_event=spec.event is not None)
 
     async def live_nodes(self, tx: Transaction) -> list[NodeRow]:
         return await membership.live_nodes(tx, self.store, self.system_now())

@@ -54,6 +54,7 @@ async def _ending_if_dead(batch: Batch, seen: Lease) -> Ending | None:
 
 
 async def _release_runs(seen: Lease, batch: Batch) -> None:
+    await batch.tx.give_way()
     jobs = await batch.jobs([job.key for job in await batch.tx.claimed_by(seen.node)])
     # Only now that the rows are locked: a claim that the node has made meanwhile has renewed its lease.
     if (ending := await _ending_if_dead(batch, seen)) is not None:
@@ -63,6 +64,7 @@ async def _release_runs(seen: Lease, batch: Batch) -> None:
 
 
 async def _remove(seen: Lease, salt: int, batch: Batch) -> bool:
+    await batch.tx.give_way()
     if (ending := await _ending_if_dead(batch, seen)) is not None:
         await membership.remove(batch, seen.node, ending, salt)
     return ending is not None

@@ -1,6 +1,7 @@
 """A task: a function under a name, and how stored arguments reach it."""
 
 import inspect
+import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -12,6 +13,7 @@ import msgspec
 
 from asched.core import payloads
 from asched.core.comparing import difference_of_argument, lacks_keys
+from asched.core.lanes import WITH_FIELDS, Fit
 from asched.errors import IncompleteError, InvalidValueError, brief
 from asched.names import key_of
 
@@ -57,10 +59,12 @@ class Task:
 
     @cached_property
     def version(self) -> str:
-        """The same on all nodes whose task of this name takes the same arguments."""
+        """The same on all nodes whose task of this name takes the same arguments. See `asched.core.lanes`."""
         parameters = self._signature.parameters.values()
         shape = [(p.name, p.kind.name, p.default is p.empty, _schema(p.annotation)) for p in parameters]
-        return blake2b(repr(shape).encode(errors="replace"), digest_size=6).hexdigest()
+        text = repr(shape)
+        digest = blake2b(text.encode(errors="replace"), digest_size=6).hexdigest()
+        return f"{WITH_FIELDS}{digest}" if "'properties'" in text else digest
 
     @cached_property
     def _needs_arguments(self) -> bool:
@@ -97,15 +101,18 @@ class Task:
             return False
         return plain[0].name == "event" or len(args) < sum(p.default is p.empty and p.name not in kwargs for p in plain)
 
-    def takes_whole(self, arguments: str, *, with_event: bool) -> bool:
-        """Whether stored arguments fit, and no field of theirs would be ignored."""
+    def fit(self, arguments: str, *, with_event: bool) -> Fit:
+        """How well it takes these stored arguments."""
         try:
             args, kwargs = self.call_for(arguments, with_event or None)
-            stored = payloads.decode(arguments)
-            arrives = kwargs if isinstance(stored, dict) else args[len(args) - len(stored) :]
-            return not lacks_keys(stored, payloads.decode(payloads.encode_arguments(arrives)))
         except Exception:  # A validator may raise anything.
-            return False
+            return Fit.NONE
+        stored = payloads.decode(arguments)
+        arrives = kwargs if isinstance(stored, dict) else args[len(args) - len(stored) :]
+        with suppress(Exception):
+            if lacks_keys(stored, payloads.decode(payloads.encode_arguments(arrives))):
+                return Fit.IGNORES_FIELDS
+        return Fit.WHOLE
 
     def check(self, given: Any, stored: str, *, with_event: bool) -> None:
         """Refuses arguments that do not fit the function, or would reach it as something else."""
@@ -169,6 +176,7 @@ def check_call(tasks: Mapping[str, Task], action: str, arguments: str, with_even
 
 
 _BY_NAME = (_Parameter.POSITIONAL_OR_KEYWORD, _Parameter.KEYWORD_ONLY)
+_REMARKS = ("default", "description", "examples", "title")
 _VARIADIC = (_Parameter.VAR_POSITIONAL, _Parameter.VAR_KEYWORD)
 
 
@@ -205,6 +213,16 @@ def _schema(annotation: object) -> object:
     if annotation is Any:
         return None
     try:
-        return msgspec.json.schema(annotation, schema_hook=of_other_class)
+        return _without_remarks(msgspec.json.schema(annotation, schema_hook=of_other_class))
     except Exception:  # Not every type has a schema.
-        return str(annotation)
+        return re.sub(r" at 0x\w+", "", str(annotation))
+
+
+def _without_remarks(schema: Any) -> Any:
+    """Leaves out what does not decide whether a value fits. A default may even differ in each process."""
+    if not isinstance(schema, dict):
+        return [_without_remarks(each) for each in schema] if isinstance(schema, list) else schema
+    kept = {key: _without_remarks(each) for key, each in schema.items() if key not in _REMARKS}
+    if isinstance(fields := schema.get("properties"), dict):  # A field may have any name.
+        kept["properties"] = {name: _without_remarks(each) for name, each in fields.items()}
+    return kept

@@ -34,6 +34,9 @@ class Transaction(Protocol):
 
     wrote: bool
 
+    async def give_way(self) -> None:
+        """Lets this write fail soon if it has to wait for another's lock, so that it holds up no third one."""
+
     async def serials(self, count: int) -> Sequence[int]:
         """Numbers that this store has never given out, in rising order."""
 

@@ -83,6 +83,9 @@ class _Tables:
         self._undo_by(lambda: setattr(self, attribute, old))
         setattr(self, attribute, value)
 
+    async def give_way(self) -> None:
+        """There is one write at a time."""
+
     async def serials(self, count: int) -> range:
         self._set("_serial", self._serial + count)
         return range(self._serial - count + 1, self._serial + 1)

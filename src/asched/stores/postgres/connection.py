@@ -14,7 +14,7 @@ from asched.spawning import spawn
 from asched.stores.address import Url
 from asched.stores.postgres import schema
 from asched.stores.postgres.server import PATIENCE, TROUBLE, connect, explain, is_read_only
-from asched.stores.postgres.transaction import QUERIES, Lock, Mode, MustBeAlone, PostgresTransaction
+from asched.stores.postgres.transaction import QUERIES, SHORT_WAIT_MS, Lock, Mode, MustBeAlone, PostgresTransaction
 from asched.stores.protocol import Operation, T
 from asched.stores.sql import FORMAT, refuse_other_format
 
@@ -38,6 +38,7 @@ class _Tries:
     alone: frozenset[Lock] = frozenset()
     losses: int = 0  # Of the connection.
     waited: float = 0
+    gives_way: bool = False
 
 
 class Connection:
@@ -96,7 +97,8 @@ class Connection:
                     code = getattr(error, "sqlstate", None)
                     if code in CONFLICTS and tries.waited < PATIENCE:
                         await self._clear_the_way(code)
-                        continue
+                        if not tries.gives_way:
+                            continue
                     if self._db is None or self._db.is_closed():
                         self._failure = (time.monotonic(), error)
                     raise explain(self._url, error) from error
@@ -119,9 +121,10 @@ class Connection:
                         with suppress(asyncpg.InsufficientPrivilegeError):  # A taken id is then refused.
                             await schema.move_sequences_on(db)
                         self._check_sequences = False
-                    await self._begin(tries.alone, tries.losses)
+                    await self._begin(tries)
                     result = await operation(tx)
                 except BaseException as error:
+                    tries.gives_way = tries.gives_way or tx.gives_way
                     await self._undo(error)
                     raise
             except MustBeAlone as need:
@@ -142,17 +145,17 @@ class Connection:
         rows: Sequence[Any] = await self._db.fetch(statement, *parameters)
         return rows
 
-    async def _begin(self, alone: frozenset[Lock], losses: int) -> None:
+    async def _begin(self, tries: _Tries) -> None:
         if self._mode == "read":
             statements = ["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"]
         else:
             statements = [
                 "BEGIN ISOLATION LEVEL READ COMMITTED",
                 # Short and random, it parts deadlocked nodes sooner than the server would.
-                f"SET LOCAL lock_timeout = {_chance.randint(100, 400)}",
+                f"SET LOCAL lock_timeout = {SHORT_WAIT_MS if tries.gives_way else _chance.randint(100, 400)}",
                 # A large batch may need longer between two statements, and gets it on the next try.
-                f"SET LOCAL idle_in_transaction_session_timeout = '{_LONGEST_STALL * 4**losses}s'",
-                *(lock.taken(alone=lock in alone) for lock in (Lock.DEFINITIONS, Lock.NODES)),
+                f"SET LOCAL idle_in_transaction_session_timeout = '{_LONGEST_STALL * 4**tries.losses}s'",
+                *(lock.taken(alone=lock in tries.alone) for lock in (Lock.DEFINITIONS, Lock.NODES)),
             ]
         check = f"SELECT FROM asched.meta WHERE name = 'format' AND value = {FORMAT}"
         if await self._db.execute("; ".join([*statements, _PLANNING, check])) != "SELECT 1":

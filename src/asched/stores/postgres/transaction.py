@@ -22,6 +22,7 @@ Fetch = Callable[[str, Sequence[Any]], Awaitable[Sequence[Any]]]
 Mode = Literal["read", "write", "guest"]
 
 CHANNEL = "asched"
+SHORT_WAIT_MS = 50
 QUERIES = read_queries("asched.stores.postgres", "json_build_array({})::text")
 
 _ROWS_A_STATEMENT = 500
@@ -83,7 +84,7 @@ class PostgresTransaction(SqlTransaction):
         super().__init__(self._execute)
         self._fetch, self._mode, self._alone, self._again = fetch, mode, alone, again
         self._renewals: list[str] = []
-        self._is_news = False
+        self._is_news = self.gives_way = False
 
     async def _execute(self, statement: str, parameters: Any) -> tuple[Sequence[Any], int]:
         text, names = _compiled(statement, self._mode)
@@ -104,6 +105,10 @@ class PostgresTransaction(SqlTransaction):
         for at in range(0, len(rows), _ROWS_A_STATEMENT):
             await self.execute(QUERIES[query], [*map(list, zip(*rows[at : at + _ROWS_A_STATEMENT], strict=True))])
             self.wrote = True
+
+    async def give_way(self) -> None:
+        self.gives_way = True
+        await self._fetch(f"SET LOCAL lock_timeout = {SHORT_WAIT_MS}", ())
 
     async def serials(self, count: int) -> list[int]:
         rows, _ = await self.execute(QUERIES["take_serials"], {"count": count}) if count else ([], 0)

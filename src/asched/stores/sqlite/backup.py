@@ -2,11 +2,18 @@
 
 import os
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 
 from asched.errors import StoreError
 from asched.stores.sqlite.connection import BUSY_SECONDS
 from asched.stores.sqlite.locks import create_privately
+from asched.stores.sqlite.transaction import QUERIES
+
+
+def is_backup(path: str) -> bool:
+    with suppress(sqlite3.Error), closing(sqlite3.connect(path, timeout=BUSY_SECONDS)) as db:
+        return db.execute(QUERIES["meta"], {"name": "backup"}).fetchone() is not None
+    return False
 
 
 def copy_file(source: str, target: str) -> None:
@@ -22,7 +29,8 @@ def copy_file(source: str, target: str) -> None:
 def put_in_place(draft: str, target: str) -> None:
     """After a power cut, `target` is the earlier file or the new one, whole."""
     try:
-        with closing(sqlite3.connect(draft)) as db:
+        with closing(sqlite3.connect(draft, isolation_level=None)) as db:
+            db.execute(QUERIES["set_backup"])
             db.execute("PRAGMA journal_mode = DELETE")  # So that this one file has it all, or an error says why not.
     except sqlite3.Error as error:
         raise StoreError(f"The backup {target} cannot be written: {error}. Check the disk.") from None

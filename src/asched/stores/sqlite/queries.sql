@@ -283,5 +283,11 @@ INSERT OR REPLACE INTO asched_meta (name, value) VALUES ('copying', :number);
 -- name: end_copying
 DELETE FROM asched_meta WHERE name = 'copying';
 
+-- name: set_backup
+INSERT OR REPLACE INTO asched_meta (name, value) VALUES ('backup', 1);
+
+-- name: end_backup
+DELETE FROM asched_meta WHERE name = 'backup';
+
 -- name: clear
 DELETE FROM asched_{table};

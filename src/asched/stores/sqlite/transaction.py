@@ -6,7 +6,7 @@ from itertools import chain
 
 from msgspec import json
 
-from asched.core.rows import Entry, JobRow
+from asched.core.rows import Entry, JobRow, Lease, NodeRow
 from asched.stores.protocol import Change
 from asched.stores.sql import SqlTransaction, json_parts, read_queries
 
@@ -33,10 +33,18 @@ class SqliteTransaction(SqlTransaction):
             self.wrote = True
             at += count
 
+    async def give_way(self) -> None:
+        """There is one write at a time."""
+
     async def serials(self, count: int) -> range:
         await self._write("take_serials", count=count)
         last = await self.last_serial()
         return range(last - count + 1, last + 1)
+
+    async def put_node(self, node: NodeRow, lease: Lease) -> None:
+        if node.executes:  # A backup that jobs run on has been restored, and is a backup no more.
+            await self._write("end_backup")
+        await super().put_node(node, lease)
 
     async def kept_locked(self, keys: Collection[str]) -> set[str]:
         return set()
