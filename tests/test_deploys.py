@@ -1,6 +1,7 @@
 """Deploys fail no job."""
 
 import asyncio
+import importlib
 import os
 import signal
 import subprocess
@@ -55,7 +56,7 @@ async def test_old_code_leaves_to_new_code_what_only_that_can_take(sim, store, n
         await sim.advance(seconds=1)
         await new.create(Job("repeats", "sync", repeat_interval=HOUR, max_runs=3, **needs))
         await new.submit("sync", **needs)
-        await new.submit("sync", [NewOrder(number=2)])
+        await new.submit("sync", [{"number": 2}])
         await sim.advance(hours=5)
         assert {run.status for run in await new.job_run_details()} == {"SUCCEEDED"}
     assert got == ["old"] + ["new"] * 4
@@ -91,6 +92,46 @@ async def test_a_job_fails_once_no_version_is_left_that_could_take_it(sim):
             await new.submit("sync", {"order": NewOrder(number=1), "batch": 5}, name="j")
             await sim.advance(hours=1)
         assert "unknown ['batch']" in (await old.wait_job("j")).error
+
+
+async def test_a_job_waits_for_the_node_whose_validator_takes_it(sim, tmp_path, monkeypatch):
+    source = """
+from pydantic import BaseModel, field_validator
+
+class Mail(BaseModel):
+    language: str
+
+    @field_validator("language")
+    def known(cls, language):
+        assert language in {}
+        return language
+"""
+    monkeypatch.syspath_prepend(tmp_path)
+    old, new = Scheduler("jobs.db", node="old"), Scheduler("jobs.db", node="new")
+    for scheduler, module, languages in [(old, "old_mail", ["en"]), (new, "new_mail", ["en", "fr"])]:
+        (tmp_path / f"{module}.py").write_text(source.format(languages))
+        importlib.invalidate_caches()
+
+        @scheduler.task
+        async def send(mail: importlib.import_module(module).Mail): ...
+
+    async with old, new:
+        for _ in range(5):
+            await old.submit("send", [{"language": "en"}], name="j", delay=MINUTE)
+            await new.set_attribute("j", arguments=[{"language": "fr"}])
+            run = await old.wait_job("j")
+            assert (run.status, run.node) == ("SUCCEEDED", "new")
+
+
+async def test_a_sigterm_that_the_application_handles_begins_a_shutdown(tmp_path):
+    handled, scheduler = [], Scheduler(tmp_path / "jobs.db")
+    earlier = signal.signal(signal.SIGTERM, handler := lambda *_: handled.append(scheduler._session.node.draining))
+    try:
+        async with scheduler:
+            signal.raise_signal(signal.SIGTERM)
+        assert (handled, signal.getsignal(signal.SIGTERM)) == ([True], handler)
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
 
 
 async def test_a_death_while_draining_is_a_shutdown(sim, store):

@@ -14,7 +14,7 @@ import pytest
 from cluster import Cluster
 from hypothesis import given
 from hypothesis import strategies as st
-from support import DAY, HOUR, MINUTE, T0, Work, eventually, statuses
+from support import DAY, HOUR, MINUTE, T0, Work, asched, eventually, statuses
 
 from asched import AlreadyExistsError, Chain, Job, JobClass, JobError, Program, Scheduler, Sql, Step
 from asched.engine import blocking
@@ -230,6 +230,25 @@ def test_a_forked_child_of_asched_run_can_be_terminated(tmp_path):
     with Cluster(tmp_path, FORKING) as cluster:
         cluster.start()
         assert eventually(lambda: cluster.lines("codes")) == [str(-signal.SIGTERM)]
+
+
+CANCELLING = """
+import asyncio
+from asched import Scheduler
+
+scheduler = Scheduler("jobs.db")
+
+@scheduler.job()
+async def tidy():
+    for task in asyncio.all_tasks() - {asyncio.current_task()}:
+        task.cancel()
+"""
+
+
+def test_asched_run_says_so_when_a_task_cancels_all_others(tmp_path):
+    (tmp_path / "app.py").write_text(CANCELLING)
+    result = asched("run", "app:scheduler", cwd=tmp_path)
+    assert (result.returncode, "cancelled all asyncio tasks" in result.stderr) == (2, True)
 
 
 FORKED_AFTER_ENTERING = """

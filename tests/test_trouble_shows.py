@@ -4,6 +4,7 @@ import asyncio
 import os
 import threading
 import time
+from types import SimpleNamespace
 from urllib.parse import quote
 
 import pytest
@@ -155,6 +156,23 @@ async def test_the_password_in_a_credential_is_hidden_by_itself(sim, caplog, cre
     assert "bad password ***" in run.error
     assert ("hunter" in caplog.text, "bad password ***" in caplog.text) == (False, True)
     assert caplog.records[0].exc_info[0].__name__ == "ConnectionError"
+
+
+@pytest.mark.parametrize(
+    "credential",
+    [
+        {"base_url": "https://api.example.com", "user": "shop", "stripe": "a-long-secret-token"},
+        {"Authorization": "Bearer a-long-secret-token"},
+        SimpleNamespace(user="shop", api_key="a-long-secret-token"),
+        "https://a-long-secret-token@api.example.com/repository",
+    ],
+)
+async def test_the_secret_part_of_a_credential_is_hidden_and_the_rest_is_not(sim, credential):
+    scheduler = Scheduler("jobs.db", credentials={"api": credential})
+    Work(scheduler, error="shop at https://api.example.com/v1 with a-long-secret-token")
+    async with scheduler:
+        run = await scheduler.wait_job(await scheduler.submit("work"))
+    assert "shop at https://api.example.com/v1 with ***" in run.error
 
 
 async def test_the_password_of_any_url_in_an_error_is_hidden_and_a_common_word_is_not(sim):

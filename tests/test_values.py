@@ -3,7 +3,7 @@
 import dataclasses
 import enum
 import sys
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, Literal, TypedDict
@@ -13,7 +13,17 @@ from zoneinfo import ZoneInfo
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pydantic import AliasPath, BaseModel, ConfigDict, Field, PrivateAttr, RootModel, SecretStr, field_validator
+from pydantic import (
+    AliasPath,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    RootModel,
+    SecretStr,
+    create_model,
+    field_validator,
+)
 
 from asched import Chain, Command, InvalidValueError, Job, Program, Scheduler, Step, current_run
 from asched.sim import Simulation
@@ -78,6 +88,10 @@ class Doubling(BaseModel):
         return 2 * number
 
 
+class Careless(BaseModel):
+    number: int = None
+
+
 class Private(BaseModel):
     _note: str = PrivateAttr("")
 
@@ -128,6 +142,7 @@ def taking(annotation):
     [
         (Aliased, lambda: Aliased(uid=3, names=["Ada"], shown=4)),
         (Excluded, Excluded),
+        (Careless, Careless),
         (Patch, lambda: Patch(name=None)),
         (Patch, with_changed_default),
         (Stamped, lambda: Stamped(patches=[Patch(name="n"), Patch()])),
@@ -162,6 +177,8 @@ CHANGED = [
     (list[Item], [Item(Decimal(1), note=date(2030, 1, 1))], r"differs at \[0\]\.note"),
     (Item, {"price": 1, "nose": "misspelt"}, r"differs at \['nose'\]"),
     (Point, {"y": 2, "x": 1}, "would reach"),
+    (time, time(9, tzinfo=ZoneInfo("Europe/Berlin")), "would reach"),
+    (int | None, "null", "would reach"),
     (float, 2**53 + 1, "would reach"),
     (Any, {1: "a", "1": "b"}, "two keys"),
 ]
@@ -198,6 +215,28 @@ async def test_a_result_or_a_payload_that_would_lose_data_is_refused(sim, value)
         await scheduler.create(Chain("c", [Step("a", "first"), Step("b", "second", after="a")]))
         run = await scheduler.wait_job(await scheduler.run_chain("c"))
         assert (run.status, "masked or left out" in run.error) == ("FAILED", True)
+
+
+async def test_an_unset_field_keeps_the_callers_default(sim):
+    caller, _ = taking(Patch)
+    worker, got = taking(create_model("Patch", name=(str | None, "the worker's default"), tags=(list[str], [])))
+    async with caller:
+        await caller.submit("take", [Patch()], delay=timedelta(hours=1))
+    async with worker:
+        await sim.advance(hours=1)
+    assert (got[0].name, got[0].model_fields_set) == (None, set())
+
+
+async def test_a_model_with_its_own_validation_is_not_validated_another_way(sim):
+    class Row(Pet):
+        @classmethod
+        def model_validate(cls, value):
+            raise ValueError("only this checks a row")
+
+    scheduler, _ = taking(Row)
+    async with scheduler:
+        with pytest.raises(InvalidValueError, match="only this checks a row"):
+            await scheduler.submit("take", [{"name": "a"}])
 
 
 async def test_a_model_as_a_result_has_all_its_fields(sim):

@@ -11,7 +11,7 @@ from typing import Any
 
 import asched
 from asched.cli.loading import Target, describe, load_scheduler
-from asched.errors import InvalidValueError, SchedulerError
+from asched.errors import InvalidValueError, SchedulerError, StateError
 
 logger = logging.getLogger("asched")
 _LEFTOVER_SECONDS = 0.2
@@ -34,7 +34,7 @@ def run(target: Target) -> None:
     # Not asyncio.run: it would wait for ever for a job that ignores its cancellation.
     loop = asyncio.new_event_loop()
     serving = loop.create_task(_serve(scheduler, target))
-    _cancel_on_signals(serving, scheduler)
+    signals = _cancel_on_signals(serving)
     try:
         with suppress(asyncio.CancelledError):
             run_to_the_end(loop, serving)
@@ -44,30 +44,31 @@ def run(target: Target) -> None:
         loop.close()
     if any(not thread.daemon for thread in threading.enumerate() if thread is not threading.main_thread()):
         # A cancelled job may have left work in a thread pool, which Python would wait for at exit.
-        timer = threading.Timer(_THREAD_SECONDS, os._exit, [0])
+        timer = threading.Timer(_THREAD_SECONDS, os._exit, [0 if signals else 2])
         timer.daemon = True
         sys.stdout.flush()
         timer.start()
+    if not signals:
+        raise StateError(
+            "The scheduler has stopped, since some code cancelled all asyncio tasks. Cancel only your own."
+        )
 
 
-def _cancel_on_signals(serving: asyncio.Task[None], scheduler: "asched.Scheduler") -> None:
-    """Plain handlers, since the loop's own are not called while a task blocks it."""
+def _cancel_on_signals(serving: asyncio.Task[None]) -> list[int]:
+    """Gives the list of those received. The handlers are plain, since the loop's wait while a task blocks it."""
     from asched.engine.context import interrupt_blocking_run
 
-    loop, received = serving.get_loop(), 0
+    loop, received = serving.get_loop(), list[int]()
 
     def cancel(again: bool) -> None:
         logger.info("Cancelling what still runs" if again else "Stopping; signal again to cancel running jobs at once")
         serving.cancel()
 
-    def on_signal(*_: object) -> None:
-        nonlocal received
-        received += 1
+    def on_signal(number: int, _frame: object) -> None:
+        received.append(number)
         if serving.done():
             return
-        if received == 1:
-            if scheduler._session is not None:  # So that its lease says so even while a task blocks the loop.
-                scheduler._session.node.draining = True
+        if len(received) == 1:
             loop.call_soon_threadsafe(cancel, False)
         else:  # A turn later, or the two cancellations of a blocked loop would count as one.
             loop.call_soon_threadsafe(loop.call_later, 0.01, cancel, True)
@@ -77,6 +78,7 @@ def _cancel_on_signals(serving: asyncio.Task[None], scheduler: "asched.Scheduler
         signal.signal(number, on_signal)
     if hasattr(os, "register_at_fork"):
         _restore_handlers_in_children()
+    return received
 
 
 def _restore_handlers_in_children() -> None:

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Mapping
-from datetime import datetime
+from datetime import datetime, time
 from typing import Any
 
 _ABSENT = object()
@@ -43,6 +43,8 @@ def difference(given: Any, arrives: Any) -> str | None:
         return _first((f"[{key!r}]", difference(value, arrives[key])) for key, value in given.items())
     if _same_sequence(given, arrives) and isinstance(given, list) == isinstance(arrives, list):
         return _first((f"[{at}]", difference(value, arrives[at])) for at, value in enumerate(given))
+    if isinstance(given, time) and isinstance(arrives, time) and given.tzinfo and not arrives.tzinfo:
+        return ""  # A region has no offset without a date, so == takes it for no zone.
     if isinstance(given, datetime) and isinstance(arrives, datetime) and given.tzinfo and arrives.tzinfo:
         return "" if given - arrives else None  # In a repeated hour, == is false for any two zones.
     return None if given == arrives else ""
@@ -53,7 +55,7 @@ def difference_of_argument(given: Any, arrives: Any) -> str | None:
     if _is_number(given) and _is_number(arrives):
         return None if given == arrives else ""  # A large whole number does not fit into a float.
     if given is None or isinstance(given, str | int | float):
-        return None
+        return "" if arrives is None and given is not None else None
     if _same_sequence(given, arrives):
         return _first((f"[{at}]", difference_of_argument(value, arrives[at])) for at, value in enumerate(given))
     if isinstance(given, list | tuple):
@@ -76,7 +78,7 @@ def _difference_of_dict(given: dict[Any, Any], arrives: Any) -> str | None:
         return _first((f"[{old!r}]", difference_of_argument(value, arrives[new])) for (old, value), new in pairs)
     fields = fields_of(arrives) or {}
     # A model or a struct has its own rules for names, and a model's validators may change plain values.
-    has_own_rules = is_model(arrives) or not dataclasses.is_dataclass(arrives)
+    has_own_rules = is_model(arrives) or hasattr(arrives, "__struct_fields__") or not fields
     checked = {key: value for key, value in given.items() if not (has_own_rules and _is_plain(value))}
     return _first(
         (f"[{key!r}]", difference_of_argument(value, fields[key]) if key in fields else None if has_own_rules else "")

@@ -9,6 +9,7 @@ in the job, which then waits in another lane for as long as some node has a vers
 from collections.abc import Iterable
 from enum import Enum, auto
 from functools import lru_cache
+from hashlib import blake2b
 from typing import NamedTuple
 
 from asched.core.deaths import is_suspect
@@ -69,8 +70,9 @@ def lane_of(job: JobRow) -> str:
     )
 
 
-def task_version(of_signature: str, of_credentials: str) -> str:
-    return f"{of_signature}.{of_credentials}"
+def task_version(signature: str, *rest: object) -> str:
+    """`rest` is all else that decides what a node's task takes: its credentials, and the code of its validators."""
+    return f"{signature}.{blake2b(repr(rest).encode(errors='replace'), digest_size=4).hexdigest()}"
 
 
 def serves(node: NodeRow, lane: Lane, nodes: Iterable[NodeRow]) -> bool:

@@ -19,30 +19,35 @@ def dump_argument(model: Any) -> Any:
         with suppress(Exception):  # Its validators may refuse this dump in any way.
             if (found := difference(model, load(type(model), dump))) is None:
                 return dump
-            where = found
+            where = where or found
     raise ValueError(
         f"{type(model).__name__}{where} would not be the same when read back, as happens to a secret, an excluded "
-        "or private field, and a subclass of a field's type"
+        "or private field, a subclass of a field's type, and a tuple or a date in a field of type Any"
     )
 
 
 def _dumps(model: Any) -> Iterator[Any]:
-    """From the plainest to the most exact."""
+    """Unset fields are dumped too where that works, since the worker's defaults may differ from the caller's."""
     if not hasattr(model, "model_fields_set"):  # It only imitates a model.
         yield model.model_dump(mode="json", by_alias=True)
         return
     options = {"mode": "json", "round_trip": True, "warnings": False}
     models = dict(_models_in(model, ""))
-    unset = {
-        path: [n for n in type(each).model_fields if n not in each.model_fields_set] for path, each in models.items()
-    }
+    unset = {path: names for path, each in models.items() if (names := _unset_fields(each))}
+    for by_name in (False, True):
+        dump, notes = model.model_dump(by_alias=not by_name, **options), {"unset": unset, "by_name": by_name}
+        if not (unset or by_name):
+            yield dump
+        else:
+            yield {**dump, _NOTES: notes} if isinstance(dump, dict) else {_NOTES: {**notes, "root": dump}}
+    # For a default that does not validate, as in `x: int = None`.
     factories = [type(models[path]).model_fields[name].default_factory for path in unset for name in unset[path]]
     if all(factory in _CONSTANT_FACTORIES for factory in factories):  # Another, such as uuid4, would be called again.
         yield model.model_dump(by_alias=True, exclude_unset=True, **options)
-    for by_name in (False, True):
-        notes = {"unset": {path: names for path, names in unset.items() if names}, "by_name": by_name}
-        dump = model.model_dump(by_alias=not by_name, **options)
-        yield {**dump, _NOTES: notes} if isinstance(dump, dict) else {_NOTES: {**notes, "root": dump}}
+
+
+def _unset_fields(model: Any) -> list[str]:
+    return [name for name in type(model).model_fields if name not in model.model_fields_set]
 
 
 def load(kind: Any, dump: Any) -> Any:
@@ -53,7 +58,10 @@ def load(kind: Any, dump: Any) -> Any:
     options = {"by_alias": False, "by_name": True} if notes.get("by_name") else {}
     try:
         model = kind.model_validate(dump, **options)
-    except ValueError:  # A strict model takes a date as text only from JSON.
+    except ValueError:
+        if not kind.model_validate.__module__.startswith("pydantic."):  # SQLModel's tables validate nothing from JSON.
+            raise
+        # A strict model takes a date as text only from JSON.
         model = kind.model_validate_json(json.dumps(dump), **options)
     if unset := notes.get("unset"):
         for path, each in _models_in(model, ""):

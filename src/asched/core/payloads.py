@@ -1,7 +1,7 @@
 """Arguments and results as the JSON text that the store holds."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import PurePath
 from typing import Any
@@ -37,6 +37,8 @@ def _lower(dump_model: Callable[[Any], Any], value: Any) -> Any:
         return str(value)
     if is_model(value):
         return dump_model(value)
+    if isinstance(value, Mapping):
+        return dict(value)
     raise TypeError(f"a value of type {type(value).__name__} has no JSON form")
 
 
@@ -67,7 +69,7 @@ def _encode(what: str, value: object, lower: Callable[[Any], Any]) -> str:
         size = len(text.encode())
         if text.count("[") + text.count("{") > MAX_DEPTH:  # Objects may have added levels.
             _check_shape(plain)
-    except (TypeError, ValueError, RecursionError) as error:
+    except Exception as error:  # Reading a model's attributes may raise anything.
         cause = _TOO_DEEP if isinstance(error, RecursionError) else error
         raise InvalidValueError(
             f"{what} cannot be stored as JSON: {cause}. Pass plain data, such as an id, in its place."

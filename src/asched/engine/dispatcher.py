@@ -170,7 +170,7 @@ class Dispatcher:
         purge = working and (self._purged_at is None or elapsed - self._purged_at >= HOUR)
         awaited = node.waiters.keys() if self._wants_survey else None
         reports, failed_renewal = self._reports[:BATCH], self._failed_renewal
-        mark_draining = self.leaving and bool(self.runner.attempts) and not self._draining_marked
+        mark_draining = node.draining and bool(self.runner.attempts) and not self._draining_marked
         self._warn_of_step_back(offset)
         self._wants_survey = False
         slots = max(0, min(BATCH, node.settings.max_concurrency - len(self.runner.attempts)))

@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
-from hashlib import blake2b
 from itertools import count
 
 from msgspec.structs import replace
@@ -140,13 +139,15 @@ class Node:
 
     async def _join(self, *, strict: bool) -> None:
         registry, version = self.registry, self.registry.version
-        keys = sorted(key_of(name.strip()) for name in self.settings.credentials)
-        of_credentials = blake2b(repr(keys).encode(errors="replace"), digest_size=3).hexdigest()
+        credentials = sorted(key_of(name.strip()) for name in self.settings.credentials)
         row = replace(
             self.row,
             tasks=frozenset(registry.tasks),
             declares=registry.declarations(check_arguments=strict),
-            task_versions={key: task_version(task.version, of_credentials) for key, task in registry.tasks.items()},
+            task_versions={
+                key: task_version(task.version, credentials, task.validating_code)
+                for key, task in registry.tasks.items()
+            },
         )
         names = dict(registry.names)
         self.row = await self.write(partial(self._register, row, names, strict))

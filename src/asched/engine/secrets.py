@@ -11,7 +11,12 @@ from asched.core.comparing import fields_of
 
 _SHORTEST = 4  # Hiding anything shorter would garble every message, and hide little.
 _DEEPEST = 4
-_SECRET_FIELD = re.compile("pass|pwd|secret|token|key|auth|credential|dsn|url|uri", re.IGNORECASE)
+_SECRET_FIELD = re.compile("pass|pwd|secret|token|key|auth|credential", re.IGNORECASE)
+_ADDRESS_FIELD = re.compile("dsn|url|uri", re.IGNORECASE)
+_ORDINARY_FIELD = re.compile("user|login|name|host|port|database|db|schema|region", re.IGNORECASE)
+_BARE_ADDRESS = re.compile(r"\w+://[\w.:-]+/?")
+_TOKEN = re.compile(r"^(?:Bearer|Basic|Token) +(\S+)$|://([^\s:/@]{16,})@", re.IGNORECASE)
+_PASSWORD_IN_QUERY = re.compile(r"([?&](?:ssl)?password=)[^\s&'\"]+", re.IGNORECASE)
 _PASSWORD_IN_URL = re.compile(r"(?<=://)([^\s:/@]{0,200}):([^\s/]{1,2000})@")
 _PASSWORD_OPTION = re.compile(r"\b(?:ssl)?(?:password|pwd)=([^\s&;]+)", re.IGNORECASE)
 
@@ -28,7 +33,7 @@ def passwords_in(text: str) -> list[str]:
 
 def _texts(secret: object, depth: int = 0) -> Iterator[str]:
     if isinstance(secret, str):
-        for text in (secret, *passwords_in(secret)):
+        for text in (secret, *passwords_in(secret), *map("".join, _TOKEN.findall(secret))):
             yield from (text, repr(text)[1:-1], json.dumps(text)[1:-1])
     elif isinstance(secret, bytes):
         yield from (secret.decode(errors="replace"), repr(secret)[2:-1], b64encode(secret).decode())
@@ -39,11 +44,22 @@ def _texts(secret: object, depth: int = 0) -> Iterator[str]:
     elif isinstance(password := getattr(secret, "password", None), str) and fields_of(secret) is None:  # A URL object.
         yield from _texts([password, unquote(password)], depth)
     elif depth < _DEEPEST:
-        secret = fields_of(secret) or secret
-        if isinstance(secret, Mapping):  # Beside a password, a user's or a database's name is an ordinary word.
-            secret = [value for name, value in secret.items() if _SECRET_FIELD.search(str(name))] or [*secret.values()]
+        if isinstance(fields := fields_of(secret) or secret, Mapping):
+            secret = _secret_values(fields)
+        elif hasattr(secret, "__dict__"):  # Any object may be a credential, such as a client with its whole state.
+            secret = [value for name, value in vars(secret).items() if _SECRET_FIELD.search(name)]
         for item in secret if isinstance(secret, list | tuple) else ():
             yield from _texts(item, depth + 1)
+
+
+def _secret_values(fields: Mapping[Any, object]) -> list[object]:
+    """Beside a password or an address, a user's or a database's name is an ordinary word."""
+    values = {str(name): value for name, value in fields.items()}
+    addresses = [name for name in values if _ADDRESS_FIELD.search(name)]
+    names = [name for name in values if _SECRET_FIELD.search(name)]
+    if not names:
+        names = [name for name in values if not (addresses and _ORDINARY_FIELD.search(name))]
+    return [values[name] for name in names + addresses if not _BARE_ADDRESS.fullmatch(str(values[name]))]
 
 
 class Secrets:
@@ -54,7 +70,7 @@ class Secrets:
 
     def hide(self, text: str) -> str:
         """For errors and output. There the password of any URL is hidden, known or not."""
-        return _PASSWORD_IN_URL.sub(r"\1:***@", self._hide_known(text))
+        return _PASSWORD_IN_URL.sub(r"\1:***@", _PASSWORD_IN_QUERY.sub(r"\1***", self._hide_known(text)))
 
     def _hide_known(self, text: str) -> str:
         return self._pattern.sub("***", text) if self._pattern else text

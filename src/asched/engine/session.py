@@ -22,6 +22,7 @@ from asched.engine.logs import logger
 from asched.engine.node import Node
 from asched.engine.observers import guarded_watch
 from asched.engine.recovery import Recovery
+from asched.engine.sigterm import on_sigterm
 from asched.engine.submits import Submits
 from asched.engine.waiters import Condition
 from asched.engine.watchdog import Watchdog
@@ -147,6 +148,7 @@ class Session:
         recovery = Recovery(node, dispatcher.look_around)
         self._in_background(stack, recovery.run())
         if node.store.shared:
+            stack.enter_context(on_sigterm(self._expect_shutdown))
             watchdog = Watchdog(node, dispatcher.runner.warn_of_timeouts)
             await stack.enter_async_context(
                 LeaseThread(node, watchdog, recovery.found_dead, dispatcher.renewed, self._fail)
@@ -165,6 +167,10 @@ class Session:
             dispatcher.runner.state = await lifespan.__aenter__()
             # It is told of no error, so that the code after its `yield` runs however the engine ends.
             stack.push_async_callback(lifespan.__aexit__, None, None, None)
+
+    def _expect_shutdown(self) -> None:
+        self.node.draining = True  # If a task blocks the loop, the lease's thread tells the store.
+        self.refresh()
 
     def _in_background(self, stack: AsyncExitStack, work: Coroutine[Any, Any, None]) -> None:
         def ended(task: asyncio.Task[None]) -> None:
@@ -190,7 +196,7 @@ class Session:
             self._blocking.check(lambda tx: membership.check_names(tx, tasks, declares))
 
     def refresh(self) -> None:
-        """The scheduler has a new task or declaration. Any thread may say so."""
+        """The store has something to learn, such as a new task or declaration. Any thread may say so."""
         if self._open and not self.is_forked:
             with suppress(RuntimeError):  # The loop has closed.
                 self._loop.call_soon_threadsafe(self.dispatcher.wake)

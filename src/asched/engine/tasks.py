@@ -1,13 +1,14 @@
 """A task: a function under a name, and how stored arguments reach it."""
 
+import dataclasses
 import inspect
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from hashlib import blake2b
-from typing import Any, get_type_hints
+from typing import Any, get_args, get_type_hints
 
 import msgspec
 
@@ -65,6 +66,14 @@ class Task:
         text = repr(shape)
         digest = blake2b(text.encode(errors="replace"), digest_size=6).hexdigest()
         return f"{WITH_FIELDS}{digest}" if "'properties'" in text else digest
+
+    @cached_property
+    def validating_code(self) -> list[str]:
+        """Digests of the modules that define its parameters' classes. A validator there may change what fits."""
+        classes: set[type] = set()
+        for parameter in self._signature.parameters.values():
+            _collect_classes(parameter.annotation, classes)
+        return [_digest_of(module) for module in sorted({each.__module__ for each in classes})]
 
     @cached_property
     def _needs_arguments(self) -> bool:
@@ -137,7 +146,7 @@ class Task:
             raise InvalidValueError(
                 f"arguments[{place!r}]={brief(value)} would reach task {self.name!r} as {brief(arrives)}"
                 f"{path and f', which differs at {path}'}. "
-                "Annotate that parameter with its exact type, or pass plain JSON."
+                "Annotate that parameter with its exact type, which is no union of classes, or pass plain JSON."
             )
 
     def _mismatch(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
@@ -202,6 +211,27 @@ def _parameter_for(parameters: Mapping[str, _Parameter], place: str | int) -> _P
         if parameter.kind is _Parameter.VAR_POSITIONAL or (at == place and parameter.kind < _Parameter.VAR_POSITIONAL):
             return parameter
     return None
+
+
+def _collect_classes(annotation: Any, found: set[type]) -> None:
+    """The models and dataclasses that an annotation mentions, directly or in their fields."""
+    inner = list(get_args(annotation))
+    if isinstance(annotation, type) and annotation not in found:
+        if isinstance(fields := getattr(annotation, "model_fields", None), dict):
+            found.add(annotation)
+            inner += [field.annotation for field in fields.values()]
+        elif dataclasses.is_dataclass(annotation):
+            found.add(annotation)
+            inner += [field.type for field in dataclasses.fields(annotation)]
+    for each in inner:
+        _collect_classes(each, found)
+
+
+@cache
+def _digest_of(module: str) -> str:
+    with suppress(KeyError, OSError, TypeError):  # It has no source.
+        return blake2b(inspect.getsource(sys.modules[module]).encode(errors="replace"), digest_size=6).hexdigest()
+    return ""
 
 
 def _schema(annotation: object) -> object:

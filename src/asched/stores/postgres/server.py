@@ -22,7 +22,7 @@ _CURES = {
     "42704": "Remove it from the URL: asyncpg hands the options that it does not know to the server.",
     "53": "The server has run out of disk, memory or connections.",
     "55": "Another connection holds a transaction open.",
-    "25": "Connect to the primary server, or name all of the servers in the URL.",
+    "25": "Connect to the primary server: no host of the URL can be written to now.",
 }
 _primaries: dict[str, int] = {}  # For each URL, the place of the host that could last be written to.
 
