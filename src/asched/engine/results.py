@@ -35,8 +35,8 @@ class ResultCache:
         fetched: Fetched = {}
         for owner in dict.fromkeys(job.step.owner for job in jobs if job.step):
             known = self._runs.get(owner)
-            # Ids are not committed in their order, so a part may have turned up among those that were read.
-            if known is None or await tx.count_parts(owner, known.last) != known.count:
+            # Where writes overlap, a part may have turned up among the ids that were read before.
+            if known is None or (tx.overlaps and await tx.count_parts(owner, known.last) != known.count):
                 known = RunResults()
             parts = page = await tx.parts(owner, known.last, _PAGE)
             while len(page) == _PAGE:

@@ -33,6 +33,8 @@ class Transaction(Protocol):
     """
 
     wrote: bool
+    overlaps: bool
+    """Whether other writes may be under way. Then ids are not committed in their order."""
 
     async def give_way(self) -> None:
         """Lets this write fail soon if it has to wait for another's lock, so that it holds up no third one."""

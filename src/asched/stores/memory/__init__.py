@@ -57,6 +57,8 @@ class MemoryStore:
 
 
 class _Tables:
+    overlaps = False
+
     def __init__(self) -> None:
         self.wrote = False
         self.undo: list[Callable[[], object]] = []

@@ -78,7 +78,7 @@ def _wanted(counts: Mapping[tuple[str, int], int]) -> dict[str, object]:
 
 
 class PostgresTransaction(SqlTransaction):
-    queries = QUERIES
+    queries, overlaps = QUERIES, True
 
     def __init__(self, fetch: Fetch, mode: Mode, alone: frozenset[Lock], *, again: bool = False) -> None:
         super().__init__(self._execute)

@@ -9,7 +9,7 @@ import os
 import sqlite3
 import time
 from collections import deque
-from contextlib import ExitStack, closing, suppress
+from contextlib import suppress
 from typing import Any, Generic, cast
 
 import aiosqlite
@@ -46,11 +46,12 @@ class _GroupingConnection(sqlite3.Connection):
             create_privately(real_path := os.path.realpath(path))
         super().__init__(path, **options)
         self._path, self._wal, self._calls, self._locks = path, f"{real_path}-wal", calls, locks
+        self._checkpointer: sqlite3.Connection | None = None
         try:
             schema.prepare(self, path, for_copy=for_copy)
             if locks is not None:
                 locks.take(real_path)
-                self.execute("PRAGMA busy_timeout = 0")  # `_begin_write` does the waiting.
+                self.execute("PRAGMA busy_timeout = 0")  # `_wait_to_begin` does the waiting.
                 self.execute("PRAGMA wal_autocheckpoint = 0")
                 self.execute(f"PRAGMA journal_size_limit = {WAL_BYTES}")
         except BaseException:
@@ -58,6 +59,8 @@ class _GroupingConnection(sqlite3.Connection):
             raise
 
     def close(self) -> None:
+        if self._checkpointer is not None:
+            self._checkpointer.close()
         if self._locks is not None:
             self._locks.release()
         super().close()
@@ -66,36 +69,37 @@ class _GroupingConnection(sqlite3.Connection):
         if not self._calls:
             return
         group: list[_Call[Any]] = []
-        with ExitStack() as held:
+        try:
             try:
-                try:
-                    if self._locks is None:
-                        self.execute("BEGIN")
-                    else:
-                        self._begin_write(self._locks, held)
-                finally:  # Those that came while the lock was waited for share its fate.
-                    group = [self._calls.popleft() for _ in range(min(len(self._calls), _GROUP))]
-                schema.check_format(self, self._path)
-                for call in group:
-                    self._run(call)
-                self.execute("COMMIT")
-            except BaseException as error:
-                for call in group:
-                    call.error = error
-                self.rollback()
+                if self._locks is None:
+                    self.execute("BEGIN")
+                else:
+                    self._begin_write(self._locks)
+            finally:  # Those that came while the lock was waited for share its fate.
+                group = [self._calls.popleft() for _ in range(min(len(self._calls), _GROUP))]
+            schema.check_format(self, self._path)
+            for call in group:
+                self._run(call)
+            self.execute("COMMIT")
+        except BaseException as error:
+            for call in group:
+                call.error = error
+            self.rollback()
+        finally:
+            if self._locks is not None:
+                self._locks.stop_writing()
 
-    def _begin_write(self, locks: FileLocks, held: ExitStack) -> None:
-        deadline, pause, may_checkpoint = time.monotonic() + BUSY_SECONDS, _FIRST_PAUSE, True
-        while True:
-            if held.enter_context(locks.writing()) and self._try_to_begin():
-                if not (may_checkpoint and self._wal_is_long()):
-                    return
-                self._checkpoint()
-                self.execute("ROLLBACK")  # Only a transaction that begins after a checkpoint starts the WAL anew.
-                may_checkpoint = False
-                held.close()
-                continue
-            held.close()
+    def _begin_write(self, locks: FileLocks) -> None:
+        self._wait_to_begin(locks)
+        if self._wal_is_long():
+            self._checkpoint()
+            self.execute("ROLLBACK")  # Only a transaction that begins after a checkpoint starts the WAL anew.
+            self._wait_to_begin(locks)
+
+    def _wait_to_begin(self, locks: FileLocks) -> None:
+        deadline, pause = time.monotonic() + BUSY_SECONDS, _FIRST_PAUSE
+        while not (locks.try_writing() and self._try_to_begin()):
+            locks.stop_writing()
             if time.monotonic() > deadline:
                 error = sqlite3.OperationalError("database is locked")
                 error.sqlite_errorcode = sqlite3.SQLITE_BUSY
@@ -122,10 +126,11 @@ class _GroupingConnection(sqlite3.Connection):
 
         Up to SQLite 3.51.2, a commit that comes just as a checkpoint begins can be lost (the "WAL-reset bug").
         """
-        with suppress(sqlite3.Error), closing(sqlite3.connect(self._path, timeout=0)) as other:  # It is tried again.
-            other.execute("PRAGMA synchronous = FULL")
-            other.execute("PRAGMA fullfsync = ON")
-            other.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        with suppress(sqlite3.Error):  # The next write tries again.
+            if self._checkpointer is None:
+                self._checkpointer = sqlite3.connect(self._path, timeout=0)
+                schema.sync_fully(self._checkpointer)
+            self._checkpointer.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
     async def _execute(self, statement: str, parameters: Any) -> tuple[list[Any], int]:
         cursor = self.execute(statement, parameters)

@@ -14,8 +14,6 @@ import secrets
 import struct
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 if sys.platform == "linux":
     import fcntl
@@ -78,6 +76,7 @@ class FileLocks:
 
     def __init__(self) -> None:
         self._files: list[_Descriptor] = []  # The database, and the index of its WAL.
+        self._is_writing = False
         self.presence = 0
 
     def take(self, path: str) -> None:
@@ -117,21 +116,18 @@ class FileLocks:
             return False
         return presence not in self._files[0].presences and not self._files[0].is_locked(presence)
 
-    @contextmanager
-    def writing(self) -> Iterator[bool]:
-        """Says whether no other store is writing, and if so keeps them from it. It does not wait."""
+    def try_writing(self) -> bool:
+        """Says whether no other store is writing, and if so keeps them from it until `stop_writing`."""
         if not self._files:
-            yield True
-            return
-        database = self._files[0]
-        if not database.writing.acquire(blocking=False):
-            yield False
-            return
-        try:
-            yield database.lock(fcntl.F_WRLCK, _WRITING)
-        finally:
-            database.lock(fcntl.F_UNLCK, _WRITING)
-            database.writing.release()
+            return True
+        self._is_writing = self._is_writing or self._files[0].writing.acquire(blocking=False)
+        return self._is_writing and self._files[0].lock(fcntl.F_WRLCK, _WRITING)
+
+    def stop_writing(self) -> None:
+        if self._is_writing:
+            self._files[0].lock(fcntl.F_UNLCK, _WRITING)
+            self._files[0].writing.release()
+            self._is_writing = False
 
 
 def _let_go_in_child() -> None:

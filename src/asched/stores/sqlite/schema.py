@@ -23,8 +23,7 @@ def prepare(connection: sqlite3.Connection, path: str, *, for_copy: bool) -> Non
         if not for_copy and connection.execute(QUERIES["copying"]).fetchone()[0] is not None:
             raise unfinished_copy(path)
     _use_wal(connection)
-    connection.execute("PRAGMA synchronous = FULL")
-    connection.execute("PRAGMA fullfsync = ON")  # On macOS, a plain fsync does not outlast a power cut.
+    sync_fully(connection)
     connection.execute("PRAGMA temp_store = MEMORY")
     if exists:
         check_format(connection, path)  # A first read in WAL mode makes the -shm file.
@@ -37,6 +36,11 @@ def prepare(connection: sqlite3.Connection, path: str, *, for_copy: bool) -> Non
         if for_copy:
             connection.execute(QUERIES["set_copying"], {"number": 0})
     connection.execute("COMMIT")
+
+
+def sync_fully(connection: sqlite3.Connection) -> None:
+    connection.execute("PRAGMA synchronous = FULL")
+    connection.execute("PRAGMA fullfsync = ON")  # On macOS, a plain fsync does not outlast a power cut.
 
 
 def _use_wal(connection: sqlite3.Connection) -> None:

@@ -23,7 +23,7 @@ def _expanded(query: str, rows: int, columns: int) -> str:
 
 
 class SqliteTransaction(SqlTransaction):
-    queries = QUERIES
+    queries, overlaps = QUERIES, False
 
     async def _insert(self, query: str, rows: Sequence[tuple[object, ...]]) -> None:
         at = 0
