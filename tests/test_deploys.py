@@ -112,8 +112,10 @@ class Mail(BaseModel):
         (tmp_path / f"{module}.py").write_text(source.format(languages))
         importlib.invalidate_caches()
 
-        @scheduler.task
-        async def send(mail: importlib.import_module(module).Mail): ...
+        async def send(mail): ...
+
+        send.__annotations__ = {"mail": importlib.import_module(module).Mail}
+        scheduler.task(send)
 
     async with old, new:
         for _ in range(5):

@@ -163,7 +163,7 @@ async def test_the_password_in_a_credential_is_hidden_by_itself(sim, caplog, cre
     [
         {"base_url": "https://api.example.com", "user": "shop", "stripe": "a-long-secret-token"},
         {"Authorization": "Bearer a-long-secret-token"},
-        SimpleNamespace(user="shop", api_key="a-long-secret-token"),
+        SimpleNamespace(user="shop", password="another", api_key="a-long-secret-token"),
         "https://a-long-secret-token@api.example.com/repository",
     ],
 )

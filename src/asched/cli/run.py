@@ -55,7 +55,7 @@ def run(target: Target) -> None:
 
 
 def _cancel_on_signals(serving: asyncio.Task[None]) -> list[int]:
-    """Gives the list of those received. The handlers are plain, since the loop's wait while a task blocks it."""
+    """Gives the list of signals received. The loop's own handlers would not be called while a task blocks it."""
     from asched.engine.context import interrupt_blocking_run
 
     loop, received = serving.get_loop(), list[int]()

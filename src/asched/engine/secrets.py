@@ -41,9 +41,9 @@ def _texts(secret: object, depth: int = 0) -> Iterator[str]:
         yield from _texts(secret.get_secret_value(), depth + 1)
     elif hasattr(secret, "unicode_string"):  # One of pydantic's URLs.
         yield from _texts(secret.unicode_string(), depth + 1)
-    elif isinstance(password := getattr(secret, "password", None), str) and fields_of(secret) is None:  # A URL object.
-        yield from _texts([password, unquote(password)], depth)
     elif depth < _DEEPEST:
+        if isinstance(password := getattr(secret, "password", None), str):  # A URL object may have it as a property.
+            yield from _texts([password, unquote(password)], depth + 1)
         if isinstance(fields := fields_of(secret) or secret, Mapping):
             secret = _secret_values(fields)
         elif hasattr(secret, "__dict__"):  # Any object may be a credential, such as a client with its whole state.

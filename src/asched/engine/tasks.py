@@ -1,20 +1,18 @@
 """A task: a function under a name, and how stored arguments reach it."""
 
-import dataclasses
 import inspect
-import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, cached_property
-from hashlib import blake2b
-from typing import Any, get_args, get_type_hints
+from functools import cached_property
+from typing import Any, get_type_hints
 
 import msgspec
 
 from asched.core import payloads
 from asched.core.comparing import difference_of_argument, lacks_keys
-from asched.core.lanes import WITH_FIELDS, Fit
+from asched.core.lanes import Fit
+from asched.engine.task_versions import module_digests, signature_digest
 from asched.errors import IncompleteError, InvalidValueError, brief
 from asched.names import key_of
 
@@ -61,19 +59,12 @@ class Task:
     @cached_property
     def version(self) -> str:
         """The same on all nodes whose task of this name takes the same arguments. See `asched.core.lanes`."""
-        parameters = self._signature.parameters.values()
-        shape = [(p.name, p.kind.name, p.default is p.empty, _schema(p.annotation)) for p in parameters]
-        text = repr(shape)
-        digest = blake2b(text.encode(errors="replace"), digest_size=6).hexdigest()
-        return f"{WITH_FIELDS}{digest}" if "'properties'" in text else digest
+        return signature_digest(self._signature)
 
     @cached_property
     def validating_code(self) -> list[str]:
         """Digests of the modules that define its parameters' classes. A validator there may change what fits."""
-        classes: set[type] = set()
-        for parameter in self._signature.parameters.values():
-            _collect_classes(parameter.annotation, classes)
-        return [_digest_of(module) for module in sorted({each.__module__ for each in classes})]
+        return module_digests(self._signature)
 
     @cached_property
     def _needs_arguments(self) -> bool:
@@ -185,7 +176,6 @@ def check_call(tasks: Mapping[str, Task], action: str, arguments: str, with_even
 
 
 _BY_NAME = (_Parameter.POSITIONAL_OR_KEYWORD, _Parameter.KEYWORD_ONLY)
-_REMARKS = ("default", "description", "examples", "title")
 _VARIADIC = (_Parameter.VAR_POSITIONAL, _Parameter.VAR_KEYWORD)
 
 
@@ -211,48 +201,3 @@ def _parameter_for(parameters: Mapping[str, _Parameter], place: str | int) -> _P
         if parameter.kind is _Parameter.VAR_POSITIONAL or (at == place and parameter.kind < _Parameter.VAR_POSITIONAL):
             return parameter
     return None
-
-
-def _collect_classes(annotation: Any, found: set[type]) -> None:
-    """The models and dataclasses that an annotation mentions, directly or in their fields."""
-    inner = list(get_args(annotation))
-    if isinstance(annotation, type) and annotation not in found:
-        if isinstance(fields := getattr(annotation, "model_fields", None), dict):
-            found.add(annotation)
-            inner += [field.annotation for field in fields.values()]
-        elif dataclasses.is_dataclass(annotation):
-            found.add(annotation)
-            inner += [field.type for field in dataclasses.fields(annotation)]
-    for each in inner:
-        _collect_classes(each, found)
-
-
-@cache
-def _digest_of(module: str) -> str:
-    with suppress(KeyError, OSError, TypeError):  # It has no source.
-        return blake2b(inspect.getsource(sys.modules[module]).encode(errors="replace"), digest_size=6).hexdigest()
-    return ""
-
-
-def _schema(annotation: object) -> object:
-    """What an annotation takes, down to the fields of its classes."""
-
-    def of_other_class(kind: Any) -> Any:
-        return kind.model_json_schema() if hasattr(kind, "model_json_schema") else {"title": kind.__name__}
-
-    if annotation is Any:
-        return None
-    try:
-        return _without_remarks(msgspec.json.schema(annotation, schema_hook=of_other_class))
-    except Exception:  # Not every type has a schema.
-        return re.sub(r" at 0x\w+", "", str(annotation))
-
-
-def _without_remarks(schema: Any) -> Any:
-    """Leaves out what does not decide whether a value fits. A default may even differ in each process."""
-    if not isinstance(schema, dict):
-        return [_without_remarks(each) for each in schema] if isinstance(schema, list) else schema
-    kept = {key: _without_remarks(each) for key, each in schema.items() if key not in _REMARKS}
-    if isinstance(fields := schema.get("properties"), dict):  # A field may have any name.
-        kept["properties"] = {name: _without_remarks(each) for name, each in fields.items()}
-    return kept
