@@ -54,11 +54,15 @@ class MissingExtraError(SchedulerError, ImportError):
     """An optional part is used, and what it needs is not installed."""
 
 
+def is_error_code(code: object) -> bool:
+    return isinstance(code, int) and -(2**31) <= code < 2**31
+
+
 class JobError(Exception):
     """Raise it in a task to fail the run with `code` as its `error_code`."""
 
     def __init__(self, message: str, code: int = 1) -> None:
-        if not isinstance(code, int) or not -(2**31) <= code < 2**31:
+        if not is_error_code(code):
             raise InvalidValueError(f"code={brief(code)} is no 32-bit whole number. Pass one such as 20001.")
         super().__init__(message)
         self.code = int(code)

@@ -1,5 +1,6 @@
 """One transaction's worth of transitions, with all that follows from them."""
 
+from collections.abc import Collection
 from difflib import get_close_matches
 
 from asched.core.planning import check_fires
@@ -41,6 +42,11 @@ class Batch(Ledger):
         await self.save()
 
 
+async def rows_named(tx: Transaction, keys: Collection[str]) -> dict[str, JobRow | DefinitionRow]:
+    """The jobs and the definitions that have these keys."""
+    return {**await tx.definitions(keys), **await tx.jobs(keys)}
+
+
 async def find(tx: Transaction, name: str, what: str = "job or definition") -> JobRow | DefinitionRow:
     key = key_of(name)
     if (row := (await tx.jobs([key])).get(key) or (await tx.definitions([key])).get(key)) is not None:
@@ -50,8 +56,7 @@ async def find(tx: Transaction, name: str, what: str = "job or definition") -> J
         hint = f" It was dropped{how}; job_log has its history."
     else:
         near = get_close_matches(key, await tx.keys(_NAMES_SEARCHED), n=1)  # Rows may be large, so only one is read.
-        rows: list[JobRow | DefinitionRow] = [*(await tx.jobs(near)).values(), *(await tx.definitions(near)).values()]
-        hint = suggest(name, [row.name for row in rows])
+        hint = suggest(name, [row.name for row in (await rows_named(tx, near)).values()])
     raise NotFoundError(f"There is no {what} named {name!r}.{hint or ' Check the name.'}")
 
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from types import TracebackType
 from typing import NamedTuple
 
-from asched.errors import JobError
+from asched.errors import JobError, is_error_code
 
 _MAX_ERROR = 64 * 1024
 _MAX_SUMMARY = 500
@@ -83,7 +83,7 @@ def _code_of(error: BaseException) -> int:
     with suppress(BaseException):
         if isinstance(error, JobError) and isinstance(error.code, int):
             code = int.__index__(error.code)
-            return int(code) if -(2**31) <= code < 2**31 else 1
+            return int(code) if is_error_code(code) else 1
     return 1
 
 

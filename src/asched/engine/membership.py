@@ -23,7 +23,7 @@ from asched.core.rows import (
 )
 from asched.core.specs import kind_name
 from asched.engine import catalog
-from asched.engine.batch import Batch
+from asched.engine.batch import Batch, rows_named
 from asched.engine.library import library_for
 from asched.errors import AlreadyExistsError, SchedulerError
 from asched.instants import FIRST_INSTANT
@@ -35,7 +35,7 @@ async def check_names(tx: Transaction, tasks: Collection[str], declares: Mapping
     for row in await _shadowed(tx, tasks):
         raise name_clash(row)
     if declares:
-        rows: dict[str, JobRow | DefinitionRow] = {**await tx.definitions(declares), **await tx.jobs(declares)}
+        rows = await rows_named(tx, declares)
         task_names = await tx.task_names()
         for key, new in declares.items():
             if key in rows:
@@ -67,7 +67,7 @@ async def join(
 async def _with_kept_starts(tx: Transaction, declares: dict[str, Declaration]) -> dict[str, Declaration]:
     if not (keys := [key for key, each in declares.items() if each.start_in is not None]):
         return declares
-    rows: dict[str, JobRow | DefinitionRow] = {**await tx.definitions(keys), **await tx.jobs(keys)}
+    rows = await rows_named(tx, keys)
     sources = [{key: row.declared.applied for key, row in rows.items() if row.declared}]
     sources += [node.declares for node in await tx.nodes()]
     return declares | {key: keep_start(declares[key], [each[key] for each in sources if key in each]) for key in keys}
@@ -97,7 +97,7 @@ async def _apply_declarations(batch: Batch, keys: Collection[str], salt: int, *,
     if not keys:
         return
     nodes = await batch.tx.nodes()
-    rows: dict[str, JobRow | DefinitionRow] = {**await batch.tx.definitions(keys), **await batch.tx.jobs(keys)}
+    rows = await rows_named(batch.tx, keys)
     numbers = iter(await batch.tx.serials(len(keys) - len(rows)) if joining and len(rows) < len(keys) else ())
     definitions: list[tuple[DefinitionRow | None, DefinitionRow]] = []
     jobs: list[tuple[JobRow | None, Declared, Spec]] = []

@@ -77,6 +77,9 @@ class Node:
             return Fit.NONE
         return self.registry.tasks[key_of(spec.job_action)].fit(spec.arguments, with_event=spec.event is not None)
 
+    def is_live(self, lease: Lease) -> bool:
+        return membership.is_live(lease, self.store, self.system_now())
+
     async def live_nodes(self, tx: Transaction) -> list[NodeRow]:
         return await membership.live_nodes(tx, self.store, self.system_now())
 

@@ -14,11 +14,10 @@ from asched.engine.session import Session
 from asched.engine.views import job_infos, why_stuck
 from asched.errors import InvalidValueError
 from asched.instants import to_datetime
-from asched.stores.protocol import Transaction
+from asched.stores.protocol import NO_LIMIT, Transaction
 
 _JOBS_AHEAD = 300
 _ROWS_CHECKED = 5_000
-_ALL = 2**30
 _LOOKS = 1_000  # Blackouts or skipped runs in a row, after which it gives up.
 
 
@@ -37,7 +36,7 @@ async def troubled_jobs(session: Session, overdue: int, limit: int) -> list[JobI
     async def read(tx: Transaction) -> list[JobRow]:
         jobs = await tx.list_jobs(JobState.BROKEN, None, limit)
         jobs += await tx.unreadable_jobs(_ROWS_CHECKED)
-        running, leases = await tx.claimed(None, _ALL), {lease.node: lease for lease in await tx.leases()}
+        running, leases = await tx.claimed(None, NO_LIMIT), {lease.node: lease for lease in await tx.leases()}
         jobs += [job for job in running if job.state is JobState.CHAIN_STALLED]
         jobs += [job for job in running if why_stuck(job, leases, session.node)]
         keys = dict.fromkeys(

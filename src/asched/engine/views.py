@@ -16,7 +16,6 @@ from asched.core.specs import SPECS, attributes_of, definition_of
 from asched.engine.batch import find, find_job
 from asched.engine.chain_verbs import find_chain
 from asched.engine.chains import steps_under_way
-from asched.engine.membership import is_live
 from asched.engine.node import Node
 from asched.engine.records import JobInfo, LogEntry, NodeInfo, RunDetails, RunningJob
 from asched.engine.session import Session
@@ -24,10 +23,9 @@ from asched.engine.waiting import no_node_for
 from asched.errors import InvalidValueError, brief, suggest
 from asched.instants import SECOND, show, to_datetime, to_timedelta
 from asched.names import key_of
-from asched.stores.protocol import T, Transaction
+from asched.stores.protocol import NO_LIMIT, T, Transaction
 
 _PAGE = 500
-_ALL = 2**30
 _TIME_TO_END = 2 * SECOND  # For an attempt that has passed its timeout.
 
 
@@ -56,7 +54,7 @@ def why_stuck(job: JobRow, leases: Mapping[int, Lease], viewer: Node) -> str | N
     """For a job or a step whose attempt is on a node."""
     if (claim := job.claim) is None or (lease := leases.get(claim.node)) is None:
         return None
-    if not is_live(lease, viewer.store, viewer.system_now()):
+    if not viewer.is_live(lease):
         return f"its node {lease.name} has gone silent"
     if lease.marks.blocked_since:
         return f"the event loop of its node {lease.name} has been blocked since {show(lease.marks.blocked_since)}"
@@ -164,9 +162,12 @@ async def _newest(
 
 async def job_infos(session: Session, jobs: list[JobRow]) -> list[JobInfo]:
     viewer, now = session.node, session.node.now()
+    may_wait = any(_is_due(job, now) or job.held_until or job.progress for job in jobs)
 
     async def reasons(tx: Transaction) -> dict[int, tuple[str | None, str | None]]:
-        nodes, leases = await viewer.live_nodes(tx), {lease.node: lease for lease in await tx.leases()}
+        leases, nodes = {lease.node: lease for lease in await tx.leases()}, []
+        if may_wait:  # A node's row has all of its declarations, so it is read only to say why a job waits.
+            nodes = [node for node in await tx.nodes() if viewer.is_live(leases[node.id])]
         found = {job.id: (_waiting_for(job, now, nodes), why_stuck(job, leases, viewer)) for job in jobs}
         for job in (job for job in jobs if job.progress):
             steps = await steps_under_way(tx, job)
@@ -176,8 +177,7 @@ async def job_infos(session: Session, jobs: list[JobRow]) -> list[JobInfo]:
             )
         return found
 
-    may_have_reasons = any(_is_due(job, now) or job.held_until or job.claim for job in jobs)
-    found = await viewer.read(reasons) if may_have_reasons else {}
+    found = await viewer.read(reasons) if may_wait or any(job.claim for job in jobs) else {}
     return [_job_info(job, now, *found.get(job.id, (None, None))) for job in jobs]
 
 
@@ -216,7 +216,7 @@ def _state_named(state: object) -> JobState:
 
 async def _remote_jobs(now: int, search: str, tx: Transaction) -> list[JobRow]:
     """No store knows that state, which depends on the time."""
-    due = await tx.due_jobs(now, lambda lane: _ALL * bool(read_lane(lane).destination), _ALL)
+    due = await tx.due_jobs(now, lambda lane: NO_LIMIT * bool(read_lane(lane).destination), NO_LIMIT)
     found = (job for job in due if job.step is None and search in job.key and _is_remote(job, now))
     return sorted(found, key=lambda job: job.id)
 
@@ -256,11 +256,11 @@ async def running_jobs(session: Session, limit: int | None, before: int | None) 
 
 async def nodes(session: Session) -> list[NodeInfo]:
     async def read(tx: Transaction) -> list[NodeInfo]:
-        live, names = {node.id for node in await session.node.live_nodes(tx)}, await tx.task_names()
+        names = await tx.task_names()
         return [
             NodeInfo(
                 name=node.name,
-                live=node.id in live,
+                live=session.node.is_live(lease),
                 execute=node.executes,
                 labels=tuple(sorted(node.labels)),
                 tasks=tuple(sorted(names.get(key, key) for key in node.tasks)),

@@ -8,6 +8,9 @@ from asched.core.rows import DefinitionRow, Entry, JobRow, JobState, Lease, Node
 
 T = TypeVar("T")
 
+NO_LIMIT = 2**30
+"""As the `limit` of a read that wants every row."""
+
 Change = tuple[JobRow | None, JobRow | None]
 """A job before and after. `None` on the left makes it, `None` on the right drops it."""
 DefinitionChange = tuple[DefinitionRow | None, DefinitionRow | None]

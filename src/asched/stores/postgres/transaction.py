@@ -83,7 +83,7 @@ class PostgresTransaction(SqlTransaction):
     def __init__(self, fetch: Fetch, mode: Mode, alone: frozenset[Lock], *, again: bool = False) -> None:
         super().__init__(self._execute)
         self._fetch, self._mode, self._alone, self._again = fetch, mode, alone, again
-        self._renewals: list[str] = []
+        self._with_commit: list[str] = []
         self._is_news = self.gives_way = False
 
     async def _execute(self, statement: str, parameters: Any) -> tuple[Sequence[Any], int]:
@@ -95,7 +95,7 @@ class PostgresTransaction(SqlTransaction):
 
     def ending(self, sender: str) -> list[str]:
         """The statements to send with the commit."""
-        return [*self._renewals, *[f"NOTIFY {CHANNEL}, '{sender}'"] * self._is_news]
+        return [*self._with_commit, *[f"NOTIFY {CHANNEL}, '{sender}'"] * self._is_news]
 
     def _needs(self, lock: Lock) -> None:
         if lock not in self._alone:
@@ -163,7 +163,7 @@ class PostgresTransaction(SqlTransaction):
     async def renew(self, node: int, at: int | None) -> None:
         # Put off until the commit: if an event loop blocked while it had this row, its thread could not renew.
         renewed_at = "NULL" if at is None else f"{at:d}"
-        self._renewals.append(
+        self._with_commit.append(
             f"UPDATE asched.lease SET beats = beats + 1, renewed_at = {renewed_at} WHERE node = {node:d}"
         )
         self.wrote = True
@@ -171,7 +171,7 @@ class PostgresTransaction(SqlTransaction):
     async def mark_lease(self, node: int, **marks: int) -> None:
         # Put off as a renewal is, so that a node which freezes holds no row that another node's heartbeat needs.
         for name, value in marks.items():
-            self._renewals.append(
+            self._with_commit.append(
                 f"INSERT INTO asched.meta SELECT 'lease {node:d} {name}', {value:d} FROM asched.lease "
                 f"WHERE node = {node:d} ON CONFLICT (name) DO UPDATE SET value = excluded.value"
             )
@@ -182,6 +182,6 @@ class PostgresTransaction(SqlTransaction):
         await super().begin_copy(number)
 
     async def leases(self) -> list[Lease]:
-        while self._renewals:
-            await self._fetch(self._renewals.pop(0), ())
+        while self._with_commit:
+            await self._fetch(self._with_commit.pop(0), ())
         return await super().leases()
