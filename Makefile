@@ -29,7 +29,7 @@ bench: $(READY) ## Measure asched beside its peers; ARGS may name workloads, or 
 soak: $(READY) ## Sweep seeds for MINUTES from seed FIRST, in memory and on PostgreSQL; then try long faults on real processes
 	$(BIN)/python tests/sweep.py --minutes $(MINUTES) --first $(FIRST)
 	$(BIN)/python tests/overlap.py --minutes $(MINUTES) --first $(FIRST)
-	SOAK=1 $(BIN)/python -m pytest -v -s tests/test_outages.py
+	SOAK=1 $(BIN)/python -m pytest -v -s tests/engine/test_outages.py
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)

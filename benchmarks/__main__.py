@@ -1,16 +1,28 @@
 """python -m benchmarks [WORKLOAD ...] [--tiny] [--rounds N]"""
 
 import argparse
+import logging
 import os
 import platform
 import sqlite3
 from pathlib import Path
 
-from benchmarks import chains, footprint, growth, occurrences, promptness, scale, simulated, throughput, timers
+from benchmarks import (
+    chains,
+    contention,
+    footprint,
+    growth,
+    occurrences,
+    promptness,
+    scale,
+    simulated,
+    throughput,
+    timers,
+)
 from benchmarks.database import SERVERS
 from benchmarks.harness import measure, plot, table
 
-MODULES = (throughput, promptness, simulated, footprint, timers, growth, scale, occurrences, chains)
+MODULES = (throughput, promptness, simulated, footprint, timers, growth, scale, contention, occurrences, chains)
 WORKLOADS = {name: workload for module in MODULES for name, workload in module.WORKLOADS.items()}
 OUTPUT = Path("build/benchmarks")
 
@@ -25,6 +37,7 @@ if unknown := set(options.workloads) - set(WORKLOADS):
     parser.error(f"no such workload: {', '.join(unknown)}")
 
 if options.child:
+    logging.getLogger("asched").setLevel(logging.ERROR)  # A long simulation says what took its time.
     print(WORKLOADS[options.workloads[0]].contenders[options.child](options.size))
 else:
     machine = f"{os.cpu_count()} {platform.machine()} cores, Python {platform.python_version()}"

@@ -10,7 +10,7 @@ from cronsim import CronSim
 from dateutil import rrule
 
 from asched import InvalidValueError, next_runs
-from asched.instants import to_instant
+from asched.base.instants import to_instant
 from asched.schedules import timetable
 from benchmarks.harness import Workload
 

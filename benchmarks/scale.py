@@ -62,9 +62,9 @@ def fill(size: int) -> None:
     asyncio.run(seed(new_database("empty")))
     asyncio.run(seed(url := new_database("crowded")))
     for statement in (
-        f"""INSERT INTO asched.job (id, key, state, lane, priority, due, data)
-            SELECT n, 'w' || n, state, lane, priority, due + n,
-                   (replace(data, '@@', 'w' || n)::jsonb || jsonb_build_object('id', n, 'due', due + n))::text
+        f"""INSERT INTO asched.job (id, key, kind, state, lane, lane_id, rank, due, shown, definition, runtime)
+            SELECT n, 'w' || n, kind, state, lane, lane_id, rank, due + n, shown, definition,
+                   (replace(runtime, '@@', 'w' || n)::jsonb || jsonb_build_object('id', n, 'due', due + n))::text
               FROM asched.job, generate_series(10, {size + 8}) AS n""",
         f"""INSERT INTO asched.history (at, key, is_run, class, data)
             SELECT at + n, 'h' || n, is_run, class, replace(data, '@@', 'h' || n)

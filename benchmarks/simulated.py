@@ -3,10 +3,14 @@
 import asyncio
 import selectors
 import sys
+import tempfile
 import time
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from statistics import median
+
+from sqlalchemy import text
+from sqlalchemy.ext.asyncio import create_async_engine
 
 from asched import Job
 from asched.sim import Simulation
@@ -120,6 +124,34 @@ def hourly_apscheduler(cron: bool, days: int) -> float:
     return Loop(Jumping()).run_until_complete(main())
 
 
+def per_transaction(simulated: bool, hours: int) -> float:
+    """The same transaction, as an hourly job in a simulation or in a bare loop in real time."""
+
+    async def main(sim: Simulation | None) -> float:
+        with tempfile.TemporaryDirectory() as folder:
+            engine, done = create_async_engine(f"sqlite+aiosqlite:///{folder}/app.db"), []
+
+            async def query() -> None:
+                async with engine.begin() as connection:
+                    done.append(await connection.scalar(text("SELECT 1")))
+
+            await query()
+            began = time.perf_counter()
+            if sim is None:
+                for _ in range(hours):
+                    await query()
+            else:
+                async with asched("jobs.db") as scheduler:
+                    scheduler.job("@hourly")(query)
+                    await sim.advance(hours=hours - 0.5)
+            took = time.perf_counter() - began
+            await engine.dispose()
+        assert len(done) == hours + 1
+        return took / hours
+
+    return Simulation().run(main) if simulated else asyncio.run(main(None))
+
+
 WORKLOADS = {
     **{
         f"simulated-{kind}": Workload(
@@ -134,6 +166,16 @@ WORKLOADS = {
         )
         for kind in ("interval", "cron")
     },
+    "simulated-queries": Workload(
+        "{size} transactions of one query, through SQLAlchemy on SQLite",
+        "µs a run",
+        size=720,
+        tiny=24,
+        contenders={
+            "an hourly job in a simulation": partial(per_transaction, True),
+            "a bare loop, with no simulation": partial(per_transaction, False),
+        },
+    ),
     "idle": Workload(
         "One job in a simulation",
         "µs a run",

@@ -6,8 +6,8 @@ import time
 from functools import partial
 from heapq import heappop, heappush
 
-from asched.instants import DAY, SECOND
-from asched.wheel import Wheel
+from asched.base.instants import DAY, SECOND
+from asched.base.wheel import Wheel
 from benchmarks.harness import Workload
 
 

@@ -52,6 +52,11 @@ def cpu_seconds(process):
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
+def has_pending_signal(process):
+    status = dict(line.split(":", 1) for line in Path(f"/proc/{process.pid}/status").read_text().splitlines())
+    return int(status["ShdPnd"], 16) != 0
+
+
 class Wire:
     """Passes bytes on to a port on loopback. A connection that has gone silent stays so."""
 

@@ -1,8 +1,11 @@
+import asyncio
 import itertools
 import os
+from importlib.metadata import version
 
 import postgres
 import pytest
+from drivers import DRIVERS, Database
 from hypothesis import HealthCheck, Phase, settings
 
 from asched.sim import Simulation
@@ -11,6 +14,14 @@ _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(Hea
 settings.register_profile("quick", derandomize=True, max_examples=100, **_COMMON)
 settings.register_profile("thorough", derandomize=False, max_examples=1000, phases=[Phase.generate], **_COMMON)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_teardown(item):
+    """Before version 1, pytest-asyncio leaves a new loop open after a test. `asyncio.run` would drop it unclosed."""
+    yield
+    if "event_loop" in item.fixturenames and version("pytest-asyncio").startswith("0."):
+        asyncio.get_event_loop_policy().get_event_loop().close()
 
 
 @pytest.fixture(params=["memory", "sqlite", "postgres"])
@@ -58,3 +69,14 @@ def new_store(medium, store):
 @pytest.fixture
 def sim(request):
     return Simulation(real_stores="medium" in request.fixturenames and request.getfixturevalue("medium") != "memory")
+
+
+@pytest.fixture(params=DRIVERS)
+def driver(request):
+    return request.param
+
+
+@pytest.fixture
+def database(driver, tmp_path, request):
+    """An application's own database, beside a simulated store."""
+    return Database(driver, str(tmp_path / "app.db") if driver == "aiosqlite" else request.getfixturevalue("url"))

@@ -7,14 +7,17 @@ import argparse
 import asyncio
 import logging
 import random
+import re
 import sys
 import time
 from collections import Counter
 from contextlib import AsyncExitStack
+from contextvars import ContextVar
+from dataclasses import dataclass
 from datetime import timedelta
 from multiprocessing import Pool
 
-from asched import Chain, Job, JobClass, Retry, Rule, Scheduler, Step, current_run
+from asched import Chain, Job, JobClass, JobError, Retry, RetryAfter, Rule, Scheduler, Step, current_run
 from asched.sim import SimulationError, explore
 
 SECOND, MINUTE = timedelta(seconds=1), timedelta(minutes=1)
@@ -33,28 +36,55 @@ DECLARED = [
     ),
     Chain("row", [Step(f"s{n}", "one", after=[f"s{n - 1}"] * (n > 0)) for n in range(3)]),
     Chain("table", [*(Step(name, "row") for name in "abc"), Step("sum", "total", after=["a", "b", "c"])]),
+    Chain("callback", [Step("ask", "patient"), Step("reply", event="answer", after="ask")]),
     Job("adding", "table", repeat_interval=10 * MINUTE, max_runs=2),
     Job("load", "etl", repeat_interval=10 * MINUTE, max_runs=3, job_class="pair"),
     Job("every", "work", repeat_interval="*/5 * * * *", max_runs=6, catch_up=True),
     Job("drifting", "flaky", repeat_interval="SYSDATE + 7/1440", max_runs=4, restart_on_failure=Retry(2, 20 * SECOND)),
-    Job("doomed", "bad", repeat_interval=4 * MINUTE, max_failures=3, jitter=MINUTE),
+    Job("breaks", "bad", repeat_interval=4 * MINUTE, max_failures=3, jitter=MINUTE),
     Job("backing off", "bad", failure_backoff=MINUTE, max_failures=3),
 ]
+ONE_OFFS = {"waits": "patient", "gives up": "hopeless", "left": "delegate", "right": "delegate"}
+HOOKED = ContextVar("hooked")
+
+
+@dataclass
+class Attempt:
+    """What the hook saw of one. The times are the loop's, which no clock fault moves."""
+
+    started: float
+    ended: float | None = None
+    error: Exception | None = None
 
 
 class Tasks:
     def __init__(self, sim, store):
         self.sim, self.store, self.luck, self.totals = sim, store, random.Random(sim.seed), []
-        self.starts, self.done, self.alerts, self.ticks = Counter(), Counter(), {}, set()
+        self.starts, self.done, self.alerts, self.ticks = Counter(), Counter(), {}, []
+        self.attempts, self.in_threads, self.faults = {}, set(), []
 
     def node(self):
-        scheduler = Scheduler(self.store, max_concurrency=self.luck.choice([1, 2, 3]))
+        scheduler = Scheduler(self.store, max_concurrency=self.luck.choice([1, 2, 3]), max_threads=1)
+        scheduler.around(self.watch)
         for task in (self.work, self.slow, self.flaky, self.bad, self.one, self.total):
             scheduler.task(task)
+        scheduler.task(self.patient, restart_on_failure=Retry(1, 5 * SECOND))
+        scheduler.task(self.hopeless, restart_on_failure=Retry(2, SECOND), failure_backoff=MINUTE, retry_on=OSError)
+        scheduler.task(self.delegate, restart_on_failure=Retry(12, 5 * SECOND))
         scheduler.on("job_broken")(self.alert)
         scheduler.on("tick")(self.count)
         scheduler.declare(*DECLARED)
         return scheduler
+
+    async def watch(self, run, proceed):
+        now = asyncio.get_running_loop().time
+        attempt = self.attempts[run.run_key, run.attempt] = Attempt(now())
+        HOOKED.set(run)
+        try:
+            return await proceed()
+        except Exception as error:
+            attempt.ended, attempt.error = now(), error
+            raise
 
     async def work(self):
         self.starts[current_run().job_name] += 1
@@ -68,6 +98,7 @@ class Tasks:
         self.totals.append(sum(result or 0 for result in current_run().results.values()))
 
     async def slow(self):
+        current_run().progress(current_run().attempt)
         await asyncio.sleep(90)
 
     async def flaky(self):
@@ -79,11 +110,39 @@ class Tasks:
         await asyncio.sleep(self.luck.choice([0, 15]))
         raise OSError("always")
 
+    def ask_for_time(self):
+        raise RetryAfter(self.luck.choice([0 * SECOND, 30 * SECOND, 20 * MINUTE]))
+
+    async def patient(self):
+        """It succeeds only if it has the task's one retry, and asking for time has not used that up."""
+        if current_run().attempt == 1:
+            self.ask_for_time()
+        if current_run().attempt == 2:
+            raise OSError("once")
+
+    async def hopeless(self):
+        raise self.luck.choice([JobError("for good", retry=False), RuntimeError("for good")])
+
+    def delegate(self):
+        run = current_run()
+        if HOOKED.get(None) is not run:
+            self.faults.append(f"the hook's context does not reach {run}")
+        # A thread that was told to end may have been left behind by a crash.
+        if any(other.scheduler is run.scheduler and not other.cancelled for other in tuple(self.in_threads)):
+            self.faults.append(f"{run} is over max_threads")
+        self.in_threads.add(run)
+        try:
+            run.scheduler.sync.submit("one", name=f"child of {run.job_name}", if_exists="keep", auto_drop=False)
+        finally:
+            self.in_threads.remove(run)
+
     async def alert(self, event):
         self.alerts[current_run().run_key] = event.job_name
 
     async def count(self, event):
-        self.ticks.add(event.payload)
+        if event.payload == 2 and current_run().attempt == 1:
+            self.ask_for_time()
+        self.ticks.append(event.payload)
 
 
 async def scenario(sim, store="jobs.db"):
@@ -92,12 +151,21 @@ async def scenario(sim, store="jobs.db"):
     async with AsyncExitStack() as stack:
         for node in nodes:
             await stack.enter_async_context(node)
+        for name, task in ONE_OFFS.items():
+            await tasks.luck.choice(nodes).submit(task, name=name)
+        await tasks.luck.choice(nodes).run_chain("callback", job_name="calling")
+        answer_at = tasks.luck.choice([0, 1])  # At 0 it is nearly always early.
         for number in range(8):
             node, again = tasks.luck.choice(nodes), number % 4 > 0
             options = {"delay": 20 * SECOND, "job_class": "pair", "restart_on_recovery": again}
             submitted[await node.submit("work", **options)] = again
             await node.raise_event("tick", number)
-            await asyncio.sleep(200)
+            if number == answer_at:
+                await node.raise_event("answer", 42, job_name="calling")
+            await asyncio.sleep(50)
+            for running in await node.running_jobs():
+                assert running.done in (None, running.attempt), f"{running} shows the progress of another attempt"
+            await asyncio.sleep(150)
         await sim.advance(hours=12)
         jobs, runs = await nodes[0].jobs(), await nodes[0].job_run_details()
         log = await nodes[0].job_log()
@@ -112,14 +180,43 @@ async def scenario(sim, store="jobs.db"):
     states = {job.name: job.state for job in jobs if job.declared}
     assert states == {
         **dict.fromkeys(("load", "adding", "every", "drifting"), "COMPLETED"),
-        **dict.fromkeys(("doomed", "backing off"), "BROKEN"),
+        **dict.fromkeys(("breaks", "backing off"), "BROKEN"),
         **dict.fromkeys(("alert", "count"), "SCHEDULED"),
     }
-    assert [recorded[name, "FAILED"] for name in ("doomed", "backing off")] == [3, 3], "a BROKEN is not earned"
-    assert sorted(entry.job_name for entry in log if entry.operation == "BROKEN") == ["backing off", "doomed"]
-    assert sorted(tasks.alerts.values()) == ["backing off", "doomed"], "an alert is lost or doubled"
-    assert len(tasks.ticks) == 8, "an event is lost"
+    assert [recorded[name, "FAILED"] for name in ("breaks", "backing off")] == [3, 3], "a BROKEN is not earned"
+    assert sorted(entry.job_name for entry in log if entry.operation == "BROKEN") == ["backing off", "breaks"]
+    assert sorted(tasks.alerts.values()) == ["backing off", "breaks"], "an alert is lost or doubled"
+    assert list(dict.fromkeys(tasks.ticks)) == list(range(8)), "an event is lost, or has overtaken another"
     assert set(tasks.totals) == {9}, "a step has missed an earlier result"
+    assert [run.result for run in runs if run.step_name == "reply"] == [42], "an early event is lost"
+    for name in ("waits", "calling", "left", "right", "child of left", "child of right"):
+        assert recorded[name, "SUCCEEDED"] == 1, f"{name} has not succeeded once"
+    assert recorded["gives up", "FAILED"] == 1, "a final error is tried again"
+    assert [job.total_failures for job in jobs if job.name == "count"] == [0], "a RetryAfter counts as a failure"
+    assert tasks.faults == []
+    check_what_follows_an_attempt(tasks.attempts, runs, clock_error(sim))
+
+
+def clock_error(sim):
+    """A bound, in seconds, on how far the clock faults of this seed can have brought a due time forward."""
+    shifts = re.findall(r"(?:is stepped|is off) by (\S+) s", "\n".join(sim.trace))
+    return sum(abs(float(shift)) + 0.01 for shift in shifts)  # The trace rounds them.
+
+
+def check_what_follows_an_attempt(attempts, runs, slack):
+    """Only an ending that is recorded binds: one that a crash has swallowed is followed by a recovery, at once."""
+    for run in runs:
+        attempt = attempts.get((run.run_key, run.attempt))
+        if attempt is None or attempt.error is None:
+            continue
+        later = [each for (key, number), each in attempts.items() if key == run.run_key and number > run.attempt]
+        if isinstance(attempt.error, RetryAfter) and run.error not in ("its node died", "cut short by a shutdown"):
+            due = attempt.ended + max(attempt.error.delay, SECOND).total_seconds()
+            assert run.status == "STOPPED", f"{run} asked for time"
+            assert later, f"{run} asked for time, and never went on"
+            assert all(each.started >= due - slack - 1e-6 for each in later), f"{run} went on too soon"
+        elif run.job_name == "gives up" and run.status == "FAILED":
+            assert not later, f"{run} is retried after a final error"
 
 
 def sweep(seeds):

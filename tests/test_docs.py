@@ -26,6 +26,9 @@ def blocks(language):
 
 @pytest.mark.parametrize(("code", "output"), list(blocks("python")))
 def test_python_examples(pytester, code, output):
+    if quoted := re.match(r"# (examples/.*)\n", code):  # Those files have tests of their own.
+        assert code.removeprefix(quoted[0]) == (ROOT / quoted[1]).read_text()
+        return
     file = pytester.makepyfile(test_example=code)
     if tests := len(re.findall(r"^(async )?def test_", code, re.MULTILINE)):
         pytester.runpytest_subprocess().assert_outcomes(passed=tests)

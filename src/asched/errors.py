@@ -1,7 +1,8 @@
-"""The errors that asched raises, and the one that a task raises to give a code."""
+"""The errors that asched raises, and the two that a task may raise."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from difflib import get_close_matches
 from typing import Self
 
@@ -17,7 +18,7 @@ class SchedulerError(Exception):
         self.code = code
 
     def about(self, subject: str) -> Self:
-        """The same error, with what it concerns in front."""
+        """Puts `subject` in front of the message, and returns this same error."""
         self.args = (f"{subject}: {self}",)
         return self
 
@@ -47,7 +48,7 @@ class FailureLimitError(StateError):
 
 
 class IncompleteError(InvalidValueError):
-    """A job lacks an argument or its action. A disabled one may, until it is enabled."""
+    """A job lacks an argument or its action. That is allowed only while the job is disabled."""
 
 
 class MissingExtraError(SchedulerError, ImportError):
@@ -59,18 +60,38 @@ def is_error_code(code: object) -> bool:
 
 
 class JobError(Exception):
-    """Raise it in a task to fail the run with `code` as its `error_code`."""
+    """Raise it in a task to fail the run with `code` as its `error_code`. With `retry=False`, it is not tried again."""
 
-    def __init__(self, message: str, code: int = 1) -> None:
+    retry = True
+
+    def __init__(self, message: str, code: int = 1, *, retry: bool = True) -> None:
         if not is_error_code(code):
-            raise InvalidValueError(f"code={brief(code)} is no 32-bit whole number. Pass one such as 20001.")
+            raise InvalidValueError(f"code={brief(code)} is not a 32-bit whole number. Pass one such as 20001.")
         super().__init__(message)
         self.code = int(code)
+        self.retry = bool(retry)
+
+
+class WorkerDiedError(JobError):
+    """The task has raised nothing, so its `retry_on` does not apply."""
+
+
+class RetryAfter(Exception):
+    """Raise it in a task to go on with the run after `delay`. That is no failure, and uses up no retry."""
+
+    def __init__(self, delay: timedelta, reason: str | None = None) -> None:
+        if not isinstance(delay, timedelta):
+            raise InvalidValueError(f"delay={brief(delay)} is not a duration. Pass one such as timedelta(seconds=30).")
+        super().__init__(delay, reason)
+        self.delay, self.reason = delay, reason
+
+    def __str__(self) -> str:
+        return f"{self.delay}: {self.reason}" if self.reason else str(self.delay)
 
 
 @contextmanager
 def needing(extra: str) -> Iterator[None]:
-    """Surrounds the imports of an optional part."""
+    """Wraps the imports of an optional part, so that a missing module is reported with the extra to install."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -1,4 +1,4 @@
-"""Prometheus metrics. Runs are labelled by task, not by job, since one-off jobs have endless names."""
+"""Prometheus metrics. Runs are labelled by task, not by job, since each one-off job has a new name."""
 
 import asyncio
 from datetime import timedelta
@@ -9,29 +9,41 @@ from asched.errors import needing
 with needing("metrics"):
     from prometheus_client import REGISTRY, CollectorRegistry, Counter, Gauge, Histogram
 
-_SECONDS = (0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300, 1_800, 7_200)
-_EVERY = 15
+_BUCKET_SECONDS = (0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300, 1_800, 7_200)
+_POLL_SECONDS = 15
 
 
 class _Metrics(Observer):
     def __init__(self, scheduler: Scheduler, registry: CollectorRegistry) -> None:
         self._scheduler = scheduler
         self._runs = Counter("asched_runs", "Attempts that have ended here.", ["task", "status"], registry=registry)
-        self._lateness, self._duration = (
-            Histogram(f"asched_run_{name}_seconds", text, ["task"], buckets=_SECONDS, registry=registry)
-            for name, text in [("lateness", "From when an attempt was due to its start."), ("duration", "Its length.")]
+        self._lateness = Histogram(
+            "asched_run_lateness_seconds",
+            "From when an attempt was due to its start.",
+            ["task"],
+            buckets=_BUCKET_SECONDS,
+            registry=registry,
+        )
+        self._duration = Histogram(
+            "asched_run_duration_seconds",
+            "How long an attempt took.",
+            ["task"],
+            buckets=_BUCKET_SECONDS,
+            registry=registry,
         )
         # Every node sees the same store, so with several processes the latest reading holds.
-        self._jobs, self._up = (
-            Gauge(name, text, labels, registry=registry, multiprocess_mode="livemostrecent")
-            for name, text, labels in [
-                ("asched_jobs", "The jobs in the store.", ["state"]),
-                ("asched_store_up", "Whether the store answered the last look.", []),
-            ]
+        self._jobs = Gauge(
+            "asched_jobs", "The jobs in the store.", ["state"], registry=registry, multiprocess_mode="livemostrecent"
+        )
+        self._up = Gauge(
+            "asched_store_up",
+            "Whether the store answered the last poll.",
+            registry=registry,
+            multiprocess_mode="livemostrecent",
         )
 
     def start_series(self) -> None:
-        """Prometheus sees no increase in a series that begins at 1."""
+        """Starts each series at 0, because Prometheus sees no increase in a series that begins at 1."""
         for task in self._scheduler.task_names:
             self._lateness.labels(task)
             self._duration.labels(task)
@@ -54,10 +66,11 @@ class _Metrics(Observer):
                 self._up.set(self._scheduler.store_error is None)
             except (StoreError, StateError):
                 self._up.set(0)
-            await asyncio.sleep(_EVERY)
+            await asyncio.sleep(_POLL_SECONDS)
 
 
 def instrument(scheduler: Scheduler, registry: CollectorRegistry = REGISTRY) -> None:
     """Call it before the scheduler is entered, once for each registry."""
-    scheduler.observe(metrics := _Metrics(scheduler, registry))
+    metrics = _Metrics(scheduler, registry)
+    scheduler.observe(metrics)
     metrics.start_series()

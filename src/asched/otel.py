@@ -18,21 +18,24 @@ class _Spans(Observer):
         self._open: dict[CurrentRun, trace.Span] = {}
 
     def origin(self) -> str | None:
-        _W3C.inject(carrier := dict[str, str]())
+        carrier: dict[str, str] = {}
+        _W3C.inject(carrier)
         return carrier.get("traceparent")
 
     def began(self, run: CurrentRun) -> None:
         # A link and not a parent: the run may come weeks later, and again every night.
         origin = trace.get_current_span(_W3C.extract({"traceparent": run.origin or ""})).get_span_context()
         attributes = {"job": run.job_name, "step": run.step_name, "run_key": run.run_key, "attempt": run.attempt}
-        span = self._open[run] = self._tracer.start_span(
+        span = self._tracer.start_span(
             run.task_name,
             context.Context(),
             trace.SpanKind.CONSUMER,
             {f"asched.{name}": value for name, value in attributes.items() if value is not None},
             [trace.Link(origin)] if origin.is_valid else None,
         )
-        context.attach(trace.set_span_in_context(span, context.Context()))  # It ends with the run's task.
+        self._open[run] = span
+        # No detach is needed: the context ends with the run's asyncio task.
+        context.attach(trace.set_span_in_context(span, context.Context()))
 
     def ended(self, run: CurrentRun, status: str, duration: timedelta, error: str | None) -> None:
         if (span := self._open.pop(run, None)) is not None:

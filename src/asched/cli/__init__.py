@@ -5,12 +5,13 @@ from typing import Annotated
 
 import typer
 
-from asched.cli import looking, mending
+from asched.cli import bulk, managing, viewing
 from asched.cli.copy import backup, copy
+from asched.cli.forecast.command import simulate
 from asched.cli.output import plain
 from asched.cli.preview import preview
 from asched.cli.run import run
-from asched.cli.simulate import simulate
+from asched.cli.submit import submit
 from asched.cli.web import web
 from asched.errors import SchedulerError
 
@@ -24,12 +25,21 @@ app = typer.Typer(
 app.command()(run)
 app.command()(simulate)
 app.command("next")(preview)
-for command in (looking.jobs, looking.show, looking.runs, looking.log, looking.chains, looking.nodes, looking.check):
+for command in (viewing.jobs, viewing.show, viewing.runs, viewing.log, viewing.chains, viewing.nodes, viewing.check):
     app.command()(command)
-for change in (mending.enable, mending.disable, mending.run_job, mending.stop, mending.drop, mending.step):
+app.command()(submit)
+for change in (
+    managing.enable,
+    managing.disable,
+    managing.run_job,
+    managing.stop,
+    bulk.retry,
+    bulk.drop,
+    managing.step,
+):
     app.command()(change)
-app.command("set")(mending.set_attributes)
-app.command()(mending.purge)
+app.command("set")(managing.set_attributes)
+app.command()(managing.purge)
 app.command()(web)
 app.command()(copy)
 app.command()(backup)
@@ -53,9 +63,12 @@ def _options(
     pass
 
 
-_AS_TYPED = {
+# Error messages give their advice in terms of the Python API. These are the command line's words for the same things.
+_COMMAND_LINE_WORDING = {
     "force=True": "--force",
     "wait=False": "--no-wait",
+    "if_exists='keep' or 'replace'": "--if-exists keep or --if-exists replace",
+    "Set one of them to None": "Leave one out, or clear it with ATTRIBUTE= and no value",
     "call stop_job": "use `asched stop`",
     "running_chains() lists": "`asched chains --running` lists",
     "job_log has": "`asched log` has",
@@ -67,7 +80,7 @@ def main() -> None:
         app(prog_name="asched")
     except SchedulerError as error:
         message = str(error)
-        for in_python, typed in _AS_TYPED.items():
+        for in_python, typed in _COMMAND_LINE_WORDING.items():
             message = message.replace(in_python, typed)
         print(f"asched: {plain(message)}", file=sys.stderr)
         sys.exit(2)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from asched.cli.live import Store, named
+from asched.cli.connecting import Store, require_store
 
 
 def copy(
@@ -13,9 +13,9 @@ def copy(
     target: Annotated[str, typer.Argument(help="A new file, or a database that has no store yet.")],
 ) -> None:
     """Copy a stopped store, with its history, to a new one."""
-    from asched.engine import moving
+    from asched.engine.transfer.copy import copy as copy_store
 
-    jobs, entries = asyncio.run(moving.copy(source, target))
+    jobs, entries = asyncio.run(copy_store(source, target))
     print(f"Copied. Jobs: {jobs:,}. History entries: {entries:,}. The source is as it was; do not run both.")
 
 
@@ -23,8 +23,7 @@ def backup(
     path: Annotated[str, typer.Argument(help="A new file, or an earlier backup to replace.")], store: Store = None
 ) -> None:
     """Write a store, as it is at one instant, to a SQLite file. Its nodes go on meanwhile."""
-    from asched.engine import moving
-    from asched.stores.address import store_address
+    from asched import Client
 
-    asyncio.run(moving.back_up(store_address(named(store)), path))
+    asyncio.run(Client(require_store(store)).backup(path))
     print(f"Backed up to {path}.")

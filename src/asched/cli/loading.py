@@ -5,6 +5,7 @@ import os
 import sys
 import traceback
 from functools import reduce
+from types import ModuleType
 from typing import Annotated
 
 import typer
@@ -28,10 +29,24 @@ def load_scheduler(target: str) -> "asched.Scheduler":
             f"{target!r} does not name a scheduler. Write MODULE:NAME, with a module in or under this folder, "
             "such as app:scheduler for `scheduler` in app.py."
         )
+    module = _import(module_name)
+    names = [name for name, value in vars(module).items() if isinstance(value, asched.Scheduler)]
+    hint = f"Did you mean {module_name}:{names[0]}?" if names else "Define `scheduler = Scheduler(...)` in it."
+    try:
+        found: object = reduce(getattr, attribute.split("."), module)
+    except AttributeError:
+        raise NotFoundError(f"The module {module_name!r} has no {attribute!r}. {hint}") from None
+    if not isinstance(found, asched.Scheduler):
+        raise InvalidValueError(f"{module_name}:{attribute} is a {type(found).__name__}, not a Scheduler. {hint}")
+    return found
+
+
+def _import(module_name: str) -> ModuleType:
     sys.path.insert(0, os.getcwd())
     try:
-        module = importlib.import_module(module_name)
+        return importlib.import_module(module_name)
     except (Exception, SystemExit) as error:
+        # Is it this module or its package that is missing, rather than something that it imports?
         if isinstance(error, ModuleNotFoundError) and f"{module_name}.".startswith(f"{error.name}."):
             here = [name.removesuffix(".py") for name in os.listdir() if name.endswith(".py")]
             raise NotFoundError(
@@ -39,22 +54,20 @@ def load_scheduler(target: str) -> "asched.Scheduler":
                 f"{suggest(module_name, here)} Run asched from the folder that holds it."
             ) from None
         raise InvalidValueError(f"Importing {module_name!r} failed{describe(error)}") from None
-    names = [name for name, value in vars(module).items() if isinstance(value, asched.Scheduler)]
-    cure = f"Did you mean {module_name}:{names[0]}?" if names else "Define `scheduler = Scheduler(...)` in it."
-    try:
-        found: object = reduce(getattr, attribute.split("."), module)
-    except AttributeError:
-        raise NotFoundError(f"The module {module_name!r} has no {attribute!r}. {cure}") from None
-    if not isinstance(found, asched.Scheduler):
-        raise InvalidValueError(f"{module_name}:{attribute} is a {type(found).__name__}, not a Scheduler. {cure}")
-    return found
 
 
 def describe(error: BaseException) -> str:
     """Where in the user's code an error arose and what it is, in place of a traceback."""
     frames = traceback.extract_tb(error.__traceback__)
-    own = os.path.dirname(os.path.dirname(__file__))
-    theirs = [frame for frame in frames if not frame.filename.startswith((own, "<"))]
-    nearby = [frame for frame in theirs if frame.filename.startswith(os.getcwd()) and "-packages" not in frame.filename]
-    place = "".join(f" at {frame.filename}, line {frame.lineno}" for frame in (nearby or theirs)[-1:])
+    asched_folder = os.path.dirname(os.path.dirname(__file__))
+    outside_asched = [frame for frame in frames if not frame.filename.startswith((asched_folder, "<"))]
+    in_project = [
+        frame
+        for frame in outside_asched
+        if frame.filename.startswith(os.getcwd()) and "-packages" not in frame.filename
+    ]
+    place = ""
+    if candidates := in_project or outside_asched:
+        innermost = candidates[-1]
+        place = f" at {innermost.filename}, line {innermost.lineno}"
     return f"{place}: {type(error).__name__}: {error}"

@@ -15,10 +15,12 @@ _COLOURS = {
     "RUNNING": "cyan",
     "SUCCEEDED": "green",
 }
-_WRAPPING = {"JOB", "STEP", "CHAIN", "NODE", "NOTE", "LABELS", "WHAT"}
+_COLOURED_COLUMNS = {"STATE", "STATUS"}
+_WRAPPING_COLUMNS = {"JOB", "STEP", "CHAIN", "NODE", "NOTE", "LABELS", "WHAT"}
 
 
 def plain(text: object) -> str:
+    """The text with its control characters escaped, so that it cannot drive the terminal."""
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(text).replace("\r\n", "\n"))
 
 
@@ -33,6 +35,11 @@ def say(text: str) -> None:
     print(plain(text), flush=True)
 
 
+def remark(text: str) -> None:
+    """For a person, beside output that a script may be reading."""
+    print(plain(text), file=sys.stderr, flush=True)
+
+
 def paragraph(text: str) -> None:
     console().print(plain(text), overflow="fold")
 
@@ -41,11 +48,15 @@ def table(titles: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -
     from rich.table import Column, Table
     from rich.text import Text
 
-    columns = [Column(title, overflow="fold", no_wrap=title not in _WRAPPING) for title in titles]
+    columns = [Column(title, overflow="fold", no_wrap=title not in _WRAPPING_COLUMNS) for title in titles]
     grid = Table(*columns, box=None, pad_edge=False)
     for row in rows:
-        cells = zip(titles, ("" if cell is None else plain(cell) for cell in row), strict=True)
-        grid.add_row(*(Text(cell, _COLOURS.get(cell, "") * (title in ("STATE", "STATUS"))) for title, cell in cells))
+        cells = []
+        for title, value in zip(titles, row, strict=True):
+            text = "" if value is None else plain(value)
+            colour = _COLOURS.get(text, "") if title in _COLOURED_COLUMNS else ""
+            cells.append(Text(text, colour))
+        grid.add_row(*cells)
     console().print(grid if grid.row_count else empty)
 
 

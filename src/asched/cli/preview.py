@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
+from asched.core.definitions.text import read_date
 from asched.errors import InvalidValueError
 from asched.schedules.zones import tzinfo_named, zone_name
-from asched.typed import read_date
 
 
 def preview(
@@ -31,7 +31,8 @@ def preview(
     from asched import describe, next_runs
     from asched.engine.clock import SystemClock
 
-    zone, now = tzinfo_named(zone_name(timezone or "UTC")), SystemClock().now().replace(microsecond=0)
+    zone = tzinfo_named(zone_name(timezone or "UTC"))
+    now = SystemClock().now().replace(microsecond=0)
     runs = next_runs(
         text,
         after=read_date("--after", after, zone, now),

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from asched.cli.live import Store, manager
+from asched.cli.connecting import Store, require_store
 from asched.errors import InvalidValueError, needing
 
 
@@ -23,25 +23,28 @@ def web(
     """Serve the dashboard, until Ctrl-C."""
     from urllib.parse import urlencode
 
+    from asched import Client
     from asched.web import dashboard
 
     with needing("web"):
         import uvicorn
 
-    scheduler, token = manager(store), token or secrets.token_urlsafe(24)
+    client = Client(require_store(store))
+    token = token or secrets.token_urlsafe(24)
     # No access log: the first request has the token in it.
-    config = uvicorn.Config(dashboard(scheduler, token=token), access_log=False, log_level=logging.WARNING)
+    config = uvicorn.Config(dashboard(client, token=token), access_log=False, log_level=logging.WARNING)
 
     async def serve() -> None:
-        async with scheduler:
+        async with client:
+            is_ipv6 = ":" in host
             try:
-                listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+                listener = socket.create_server((host, port), family=socket.AF_INET6 if is_ipv6 else socket.AF_INET)
             except OSError as error:
                 raise InvalidValueError(f"Cannot listen on {host}: {error}. Pass another --port or --host.") from None
-            place = f"[{host}]" if ":" in host else host
-            print(f"http://{place}:{listener.getsockname()[1]}/?{urlencode({'token': token})}", flush=True)
+            url_host = f"[{host}]" if is_ipv6 else host
+            print(f"http://{url_host}:{listener.getsockname()[1]}/?{urlencode({'token': token})}", flush=True)
             await uvicorn.Server(config).serve([listener])
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it leaves the store in order.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # As for Ctrl-C, so the store is closed cleanly.
     with suppress(KeyboardInterrupt):
         asyncio.run(serve())

@@ -1,1 +1,1 @@
-"""Drives the state machine: wheel, claim, task, outcome, store."""
+"""What runs on the event loop: it opens stores, hands them operations, and starts tasks."""

@@ -3,9 +3,9 @@
 import logging
 from typing import Any
 
+from asched.base.instants import SECOND
+from asched.base.names import key_of, with_step
 from asched.core.rows import Entry
-from asched.instants import SECOND
-from asched.names import key_of, with_step
 
 logger = logging.getLogger("asched")
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, TypeVar
 
-from asched.engine.context import CurrentRun
 from asched.engine.logs import logger
+from asched.tasks.current_run import CurrentRun
 
 T = TypeVar("T")
 

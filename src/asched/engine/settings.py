@@ -1,4 +1,4 @@
-"""A scheduler's options, checked."""
+"""The options of a client and of a scheduler, checked."""
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
-from asched.core import checks
+from asched.base.names import key_of
+from asched.core.definitions import checks
 from asched.engine.clock import Clock
 from asched.errors import InvalidValueError, brief
-from asched.names import key_of
 
 MIN_LEASE = timedelta(milliseconds=100)
 
@@ -17,11 +17,21 @@ Lifespan = Callable[[], AbstractAsyncContextManager[Any]]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Settings:
+class ClientSettings:
     store: str
     timezone: str
     clock: Clock | None
+
+    def __post_init__(self) -> None:
+        if self.clock is not None:
+            _check_clock(self.clock)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Settings(ClientSettings):
     max_concurrency: int
+    max_threads: int
+    max_processes: int
     execute: bool
     create_store: bool
     node: str | None
@@ -33,7 +43,10 @@ class Settings:
     credentials: Mapping[str, object] = field(repr=False)
 
     def __post_init__(self) -> None:
+        ClientSettings.__post_init__(self)
         checks.whole("max_concurrency", self.max_concurrency)
+        checks.whole("max_threads", self.max_threads)
+        checks.whole("max_processes", self.max_processes)
         checks.flag("execute", self.execute)
         checks.flag("create_store", self.create_store)
         checks.duration("drain", self.drain)
@@ -44,8 +57,6 @@ class Settings:
             raise InvalidValueError("credentials is not allowed as it is. Pass a dict from names to secrets.")
         if self.node is not None:
             checks.name("node", self.node)
-        if self.clock is not None:
-            _check_clock(self.clock)
         if self.lifespan is not None:
             _check_lifespan(self.lifespan)
 
@@ -57,7 +68,7 @@ class Settings:
 def _check_clock(clock: object) -> None:
     if isinstance(clock, type) or not isinstance(clock, Clock):
         raise InvalidValueError(
-            f"clock={brief(clock)} is no Clock. Pass an object with now(), monotonic() and async sleep(seconds)."
+            f"clock={brief(clock)} is not a Clock. Pass an object with now(), monotonic() and async sleep(seconds)."
         )
 
 

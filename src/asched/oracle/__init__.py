@@ -1,4 +1,4 @@
-"""Oracle's two scheduling packages, call for call, over the verbs of a `Scheduler`."""
+"""Oracle's two scheduling packages, call for call, on top of a `Scheduler` or a `Client`."""
 
 from asched.oracle.dbms_job import DbmsJob, JobRunning, UserJob
 from asched.oracle.dbms_scheduler import DbmsScheduler

@@ -3,9 +3,10 @@
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypeVar
 
-from asched import InvalidValueError, Job, NotFoundError, Scheduler, SchedulerError
+from asched import Client, InvalidValueError, Job, NotFoundError, SchedulerError
 from asched.errors import brief
-from asched.oracle.numbers import UNKNOWN_JOB, UNKNOWN_OBJECT
+from asched.oracle.error_codes import UNKNOWN_JOB, UNKNOWN_OBJECT, WRONG_KIND
+from asched.oracle.reading import Reader
 from asched.oracle.values import IN_SYS, identifier, identifiers
 
 Kind = TypeVar("Kind")
@@ -13,41 +14,52 @@ STOP_ON_FIRST_ERROR = "STOP_ON_FIRST_ERROR"
 
 
 class Package:
-    def __init__(self, scheduler: Scheduler) -> None:
+    def __init__(self, scheduler: Client) -> None:
         self._scheduler = scheduler
+        self._reader = Reader(scheduler)
 
-    async def _get(self, name: str, kind: type[Kind]) -> Kind:
+    async def _get(self, name: str, kind: type[Kind], connection: object) -> Kind:
         code = UNKNOWN_JOB if kind is Job else UNKNOWN_OBJECT
         try:
-            found = await self._scheduler.get(identifier(name))
+            found = await self._reader.get(identifier(name), connection)
         except NotFoundError as error:
             error.code = code
             raise
         if not isinstance(found, kind):
             raise NotFoundError(
-                f"{found.name!r} is a {type(found).__name__}, and must be a {kind.__name__}.", UNKNOWN_JOB
+                f"{found.name!r} is a {type(found).__name__}, and must be a {kind.__name__}.", WRONG_KIND
             )
         return found
 
-    async def _modify(self, name: str, kind: type[Kind], change: Callable[[Kind], Mapping[str, Any]]) -> None:
-        await self._get(name, kind)
-        await self._scheduler.modify(identifier(name), change)
+    async def _modify(
+        self, name: str, kind: type[Kind], change: Callable[[Kind], Mapping[str, Any]], connection: object
+    ) -> None:
+        await self._get(name, kind, connection)
+        await self._scheduler.modify(identifier(name), change, connection=connection)
 
-    async def _drop(self, names: str, kind: type, force: bool) -> None:
+    async def _drop(self, names: str, kind: type, force: bool, connection: object) -> None:
         for name in identifiers(names):
-            await self._get(name, kind)
-            await self._scheduler.drop(name, force)
+            await self._get(name, kind, connection)
+            await self._scheduler.drop(name, force, connection=connection)
 
-    async def _each(self, names: str, commit_semantics: str, act: Callable[[str], Awaitable[object]]) -> None:
-        """For a comma list, in which SYS.name stands for all the jobs of that class."""
-        semantics, listed = str(commit_semantics).strip().upper(), identifiers(names, str.strip)
-        allowed = (STOP_ON_FIRST_ERROR, "ABSORB_ERRORS", *(["TRANSACTIONAL"] if len(listed) == 1 else ()))
+    async def _each(
+        self, names: str, commit_semantics: str, act: Callable[[str], Awaitable[object]], connection: object
+    ) -> None:
+        """Calls `act` for each name in a comma list, in which SYS.name stands for all the jobs of that class."""
+        semantics = str(commit_semantics).strip().upper()
+        listed = identifiers(names, str.strip)
+        allowed = [STOP_ON_FIRST_ERROR, "ABSORB_ERRORS"]
+        if len(listed) == 1:
+            allowed.append("TRANSACTIONAL")
         if semantics not in allowed:
             raise InvalidValueError(
                 f"commit_semantics={brief(commit_semantics)} is not supported. Pass {' or '.join(allowed)}."
             )
+        expanded = []
+        for item in listed:
+            expanded += await self._expand(item, connection)
         errors = []
-        for name in [each for item in listed for each in await self._members(item)]:
+        for name in expanded:
             try:
                 await act(name)
             except SchedulerError as error:
@@ -57,11 +69,13 @@ class Package:
         if errors:
             raise errors[0].about(f"{len(errors)} of the names were refused, and the rest are done. The first")
 
-    async def _members(self, name: str) -> list[str]:
+    async def _expand(self, name: str, connection: object) -> list[str]:
+        """The jobs of the class if `name` is SYS.class, and else just that name."""
         if not isinstance(name, str) or not IN_SYS.match(name):
             return [identifier(name)]
         wanted = identifier(name).casefold()
-        if wanted not in ("default_job_class", *(each.name.casefold() for each in await self._scheduler.job_classes())):
+        classes = {each.name.casefold() for each in await self._reader.job_classes(connection)}
+        if wanted != "default_job_class" and wanted not in classes:
             return [identifier(name)]  # A window, which Oracle also keeps in SYS.
-        jobs = await self._scheduler.jobs()
+        jobs = await self._reader.jobs(connection)
         return [job.name for job in jobs if (job.job_class or "default_job_class").casefold() == wanted]

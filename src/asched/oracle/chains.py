@@ -7,22 +7,23 @@ from itertools import count
 from typing import Any, TypeVar
 
 from asched import Chain, InvalidValueError, Job, NotFoundError, Rule, Step
+from asched.base.names import key_of
 from asched.errors import suggest
-from asched.names import key_of
 from asched.oracle import values
 from asched.oracle.base import Package
+from asched.oracle.error_codes import UNKNOWN_ATTRIBUTE, UNKNOWN_STEP, numbered
 from asched.oracle.jobs import event_name
-from asched.oracle.numbers import numbered
 from asched.oracle.values import identifier, identifiers, is_null
 
 Member = TypeVar("Member", Step, Rule)
 _STEP_ATTRIBUTES = ("pause", "pause_before", "skip", "restart_on_failure", "timeout")
 
 
-def _defined(members: Sequence[Member], new: Member) -> list[Member]:
-    """One with the same name is replaced."""
+def _add_or_replace(members: Sequence[Member], new: Member) -> list[Member]:
+    """A copy of `members` with `new` in place of the one of the same name, or else at the end."""
     names = [key_of(each.name or "") for each in members]
-    changed, key = list(members), key_of(new.name or "")
+    key = key_of(new.name or "")
+    changed = list(members)
     if key in names:
         changed[names.index(key)] = new
     else:
@@ -30,15 +31,23 @@ def _defined(members: Sequence[Member], new: Member) -> list[Member]:
     return changed
 
 
-def _named(members: Sequence[Member], names: str, what: str) -> Callable[[Member], bool]:
+def _matcher(members: Sequence[Member], names: str, what: str) -> Callable[[Member], bool]:
+    """A test for whether a step or rule is in the comma list `names`. Refuses a name that no member has."""
     known = {key_of(each.name): each.name for each in members if each.name}
-    for name in (wanted := identifiers(names)):
+    wanted = identifiers(names)
+    for name in wanted:
         if key_of(str(name)) not in known:
             hint = suggest(str(name), known.values()) or f" See chain_{what}s."
             raise NotFoundError(
-                f"The chain has no {what} named {name!r}.{hint}", code=27432 if what == "step" else None
+                f"The chain has no {what} named {name!r}.{hint}", code=UNKNOWN_STEP if what == "step" else None
             )
     return lambda member: key_of(member.name or "") in map(key_of, wanted)
+
+
+def _unused_rule_name(rules: Sequence[Rule]) -> str:
+    taken = {key_of(rule.name or "") for rule in rules}
+    candidates = (f"SCHED_RULE${number}" for number in count(1))
+    return next(name for name in candidates if key_of(name) not in taken)
 
 
 class Chains(Package):
@@ -49,17 +58,23 @@ class Chains(Package):
         rule_set_name: str | None = None,
         evaluation_interval: timedelta | str | None = None,
         comments: str | None = None,
+        *,
+        connection: object = None,
     ) -> None:
         values.refuse_given(rule_set_name=rule_set_name)
         given = values.read_all(self._scheduler, evaluation_interval=evaluation_interval, comments=comments)
-        await self._scheduler.create(Chain(identifier(chain_name), [], rules=[], enabled=False, **given))
+        await self._scheduler.create(
+            Chain(identifier(chain_name), [], rules=[], enabled=False, **given), connection=connection
+        )
 
-    async def _define(self, chain_name: str, step: Step) -> None:
-        await self._modify(chain_name, Chain, lambda chain: {"steps": _defined(chain.steps, step)})
+    async def _define(self, chain_name: str, step: Step, connection: object) -> None:
+        await self._modify(chain_name, Chain, lambda chain: {"steps": _add_or_replace(chain.steps, step)}, connection)
 
     @numbered
-    async def define_chain_step(self, chain_name: str, step_name: str, program_name: str) -> None:
-        await self._define(chain_name, Step(identifier(step_name), identifier(program_name)))
+    async def define_chain_step(
+        self, chain_name: str, step_name: str, program_name: str, *, connection: object = None
+    ) -> None:
+        await self._define(chain_name, Step(identifier(step_name), identifier(program_name)), connection)
 
     @numbered
     async def define_chain_event_step(
@@ -71,53 +86,73 @@ class Chains(Package):
         *,
         event_condition: str | None = None,
         queue_spec: str | None = None,
+        connection: object = None,
     ) -> None:
         """The step waits for the event that is named like `event_schedule_name`, or like the queue."""
-        event, limit = (
-            event_name(event_condition, event_schedule_name, queue_spec),
-            values.read(self._scheduler, "timeout", timeout),
-        )
-        await self._define(chain_name, Step(identifier(step_name), event=event, timeout=limit))
+        event = event_name(event_condition, event_schedule_name, queue_spec)
+        limit = values.read(self._scheduler, "timeout", timeout)
+        await self._define(chain_name, Step(identifier(step_name), event=event, timeout=limit), connection)
 
     @numbered
     async def define_chain_rule(
-        self, chain_name: str, condition: str, action: str, rule_name: str | None = None, comments: str | None = None
+        self,
+        chain_name: str,
+        condition: str,
+        action: str,
+        rule_name: str | None = None,
+        comments: str | None = None,
+        *,
+        connection: object = None,
     ) -> None:
         def change(chain: Chain) -> Mapping[str, Any]:
-            taken = {key_of(rule.name or "") for rule in chain.rules or ()}
-            name = identifier(rule_name) or next(n for at in count(1) if key_of(n := f"SCHED_RULE${at}") not in taken)
-            return {"rules": _defined(chain.rules or (), Rule(condition, action, name=name, comments=comments or None))}
+            rules = chain.rules or ()
+            name = identifier(rule_name) or _unused_rule_name(rules)
+            return {"rules": _add_or_replace(rules, Rule(condition, action, name=name, comments=comments or None))}
 
-        await self._modify(chain_name, Chain, change)
+        await self._modify(chain_name, Chain, change, connection)
 
     @numbered
     async def alter_chain(
-        self, chain_name: str, step_name: str, attribute: str, value: Any = None, char_value: str | None = None
+        self,
+        chain_name: str,
+        step_name: str,
+        attribute: str,
+        value: Any = None,
+        char_value: str | None = None,
+        *,
+        connection: object = None,
     ) -> None:
         value = char_value if value is None else value
-        if (name := str(attribute).strip().lower()) not in _STEP_ATTRIBUTES:
+        name = str(attribute).strip().lower()
+        if name not in _STEP_ATTRIBUTES:
             raise InvalidValueError(
-                f"A step has no attribute {attribute!r} to alter. There are {', '.join(_STEP_ATTRIBUTES)}.", code=27469
+                f"A step has no attribute {attribute!r} to alter. There are {', '.join(_STEP_ATTRIBUTES)}.",
+                code=UNKNOWN_ATTRIBUTE,
             )
         changes = values.read_all(self._scheduler, **{name: value})
 
         def change(chain: Chain) -> Mapping[str, Any]:
-            is_meant = _named(chain.steps, step_name, "step")
-            return {"steps": [replace(step, **changes) if is_meant(step) else step for step in chain.steps]}
+            is_named = _matcher(chain.steps, step_name, "step")
+            return {"steps": [replace(step, **changes) if is_named(step) else step for step in chain.steps]}
 
-        await self._modify(chain_name, Chain, change)
+        await self._modify(chain_name, Chain, change, connection)
 
     @numbered
-    async def alter_running_chain(self, job_name: str, step_name: str | None, attribute: str, value: Any) -> None:
+    async def alter_running_chain(
+        self, job_name: str, step_name: str | None, attribute: str, value: Any, *, connection: object = None
+    ) -> None:
         changes = values.read_all(self._scheduler, **{str(attribute).strip().lower(): value})
-        job = await self._get(job_name, Job)
-        for step in [None] if is_null(step_name) else identifiers(step_name):
-            await self._scheduler.alter_running_chain(job.name, step, **changes)
+        job = await self._get(job_name, Job, connection)
+        if is_null(step_name):
+            await self._scheduler.alter_running_chain(job.name, None, connection=connection, **changes)
+            return
+        for step in identifiers(step_name):
+            await self._scheduler.alter_running_chain(job.name, step, connection=connection, **changes)
 
     @numbered
-    async def evaluate_running_chain(self, job_name: str) -> None:
-        job = await self._get(job_name, Job)
-        await self._scheduler.alter_running_chain(job.name, None)
+    async def evaluate_running_chain(self, job_name: str, *, connection: object = None) -> None:
+        job = await self._get(job_name, Job, connection)
+        await self._scheduler.alter_running_chain(job.name, None, connection=connection)
 
     @numbered
     async def run_chain(
@@ -127,27 +162,34 @@ class Chains(Package):
         job_name: str | None = None,
         *,
         step_state_list: str | None = None,
+        connection: object = None,
     ) -> str:
         values.refuse_given(step_state_list=step_state_list)
         steps = None if is_null(start_steps) else identifiers(start_steps)
-        return await self._scheduler.run_chain(identifier(chain_name), steps, identifier(job_name) or None)
+        return await self._scheduler.run_chain(
+            identifier(chain_name), steps, identifier(job_name) or None, connection=connection
+        )
 
     @numbered
-    async def drop_chain_rule(self, chain_name: str, rule_name: str, force: bool = False) -> None:
+    async def drop_chain_rule(
+        self, chain_name: str, rule_name: str, force: bool = False, *, connection: object = None
+    ) -> None:
         def change(chain: Chain) -> Mapping[str, Any]:
-            is_meant = _named(chain.rules or (), rule_name, "rule")
-            return {"rules": [rule for rule in chain.rules or () if not is_meant(rule)]}
+            is_named = _matcher(chain.rules or (), rule_name, "rule")
+            return {"rules": [rule for rule in chain.rules or () if not is_named(rule)]}
 
-        await self._modify(chain_name, Chain, change)
+        await self._modify(chain_name, Chain, change, connection)
 
     @numbered
-    async def drop_chain_step(self, chain_name: str, step_name: str, force: bool = False) -> None:
+    async def drop_chain_step(
+        self, chain_name: str, step_name: str, force: bool = False, *, connection: object = None
+    ) -> None:
         def change(chain: Chain) -> Mapping[str, Any]:
-            is_meant = _named(chain.steps, step_name, "step")
-            return {"steps": [step for step in chain.steps if not is_meant(step)]}
+            is_named = _matcher(chain.steps, step_name, "step")
+            return {"steps": [step for step in chain.steps if not is_named(step)]}
 
-        await self._modify(chain_name, Chain, change)
+        await self._modify(chain_name, Chain, change, connection)
 
     @numbered
-    async def drop_chain(self, chain_name: str, force: bool = False) -> None:
-        await self._drop(chain_name, Chain, values.flag("force", force))
+    async def drop_chain(self, chain_name: str, force: bool = False, *, connection: object = None) -> None:
+        await self._drop(chain_name, Chain, values.flag("force", force), connection)

@@ -1,14 +1,16 @@
 """DBMS_JOB. Its jobs are ordinary ones, named DBMS_JOB$_ and their number."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from asched import InvalidValueError, JobError, JobInfo, NotFoundError, Scheduler, next_runs
-from asched.core.attributes import Action
+from asched import Client, InvalidValueError, Job, JobError, JobInfo, NotFoundError, next_runs
+from asched.core.definitions.value_types import Action
 from asched.errors import brief
 from asched.oracle import values
-from asched.oracle.numbers import numbered
+from asched.oracle.error_codes import JOB_FAILED, NOT_IN_JOB_QUEUE, numbered
+from asched.oracle.reading import Reader
 
 PREFIX = "DBMS_JOB$_"
 MAX_FAILURES = 16
@@ -46,24 +48,32 @@ def _interval(value: Interval) -> Interval:
 
 
 class DbmsJob:
-    def __init__(self, scheduler: Scheduler) -> None:
+    """A call that is given a `connection` commits or rolls back with it, as in Oracle."""
+
+    def __init__(self, scheduler: Client) -> None:
         self._scheduler = scheduler
+        self._reader = Reader(scheduler)
 
     def _date(self, next_date: Date) -> Any:
-        """One in the past, or none, means now."""
-        at, now = values.read(self._scheduler, "start_date", next_date), self._scheduler.now()
-        return now if at is None or (isinstance(at, datetime) and at.tzinfo and at < now) else at
+        """Reads a `next_date`. A date in the past, or no date, means now."""
+        at = values.read(self._scheduler, "start_date", next_date)
+        now = self._scheduler.now()
+        if at is None:
+            return now
+        if isinstance(at, datetime) and at.tzinfo is not None and at < now:
+            return now
+        return at
 
-    async def _job(self, job: int) -> JobInfo:
-        if isinstance(number := values.number("job", job), bool) or not isinstance(number, int):
-            raise InvalidValueError(f"job={brief(job)} is no job number. Pass what submit returned.")
-        try:
-            if not (found := await self._scheduler.get_job(f"{PREFIX}{number}")).deferred_drop:
+    async def _job(self, job: int, connection: object = None) -> JobInfo:
+        number = values.number("job", job)
+        if isinstance(number, bool) or not isinstance(number, int):
+            raise InvalidValueError(f"job={brief(job)} is not a job number. Pass what submit returned.")
+        with suppress(NotFoundError):
+            found = await self._reader.get_job(f"{PREFIX}{number}", connection)
+            if not found.deferred_drop:  # A job that was removed while it ran counts as gone.
                 return found
-        except NotFoundError:
-            pass
         raise NotFoundError(
-            f"Job number {number} is not in the job queue. user_jobs() lists those that are.", code=23421
+            f"Job number {number} is not in the job queue. user_jobs() lists those that are.", code=NOT_IN_JOB_QUEUE
         )
 
     @numbered
@@ -81,43 +91,51 @@ class DbmsJob:
     ) -> int:
         """Returns the job's number. With `connection`, the job exists only if that commits.
 
-        `attributes` are those of a `Job`, such as `arguments`.
+        `attributes` are those of a `Job`, such as `arguments`. The task's defaults go before Oracle's.
         """
         values.refuse_given(no_parse=no_parse or None, instance=instance or None, force=force or None)
-        action, start = values.action("what", what), self._date(next_date)
+        action = values.action("what", what)
+        start = self._date(next_date)
         name = await self._scheduler.generate_job_name(PREFIX, connection=connection)
-        rules: dict[str, Any] = {
-            "max_failures": MAX_FAILURES,
-            "failure_backoff": FIRST_BACKOFF,
-            "timezone": self._scheduler.timezone,
-        }
+        bare = Job(name, action, arguments=attributes.get("arguments", ()), enabled=False)
+        from_task = await self._reader.in_effect(bare, connection)
+        defaults: dict[str, Any] = {"timezone": self._scheduler.timezone}
+        if from_task.max_failures is None:
+            defaults["max_failures"] = MAX_FAILURES
+        if from_task.failure_backoff is None:
+            defaults["failure_backoff"] = FIRST_BACKOFF
         await self._scheduler.submit(
             action,
             name=name,
             start_date=start,
             repeat_interval=_interval(interval),
             connection=connection,
-            **rules | attributes,
+            **defaults | attributes,
         )
         return int(name.removeprefix(PREFIX))
 
     @numbered
-    async def broken(self, job: int, broken: bool | str, next_date: Date = None) -> None:
-        name = (await self._job(job)).name
-        if not isinstance(wanted := values.flag("broken", broken), bool):
-            raise InvalidValueError(f"broken={brief(broken)} is no flag. Pass True or False.")
+    async def broken(self, job: int, broken: bool | str, next_date: Date = None, *, connection: object = None) -> None:
+        name = (await self._job(job, connection)).name
+        wanted = values.flag("broken", broken)
+        if not isinstance(wanted, bool):
+            raise InvalidValueError(f"broken={brief(broken)} is not a flag. Pass True or False.")
         if wanted:
-            await self._scheduler.break_job(name)
+            await self._scheduler.break_job(name, connection=connection)
         else:
-            await self._scheduler.reschedule(name, self._date(next_date), enabled=True)
+            await self._scheduler.reschedule(name, self._date(next_date), enabled=True, connection=connection)
 
     @numbered
     async def run(self, job: int, force: bool = False) -> None:
-        """Runs it now, even if it is broken, and counts its next date from now. `force` adds nothing."""
-        found, started = await self._job(job), self._scheduler.now()
+        """Runs it now, even if it is broken, and counts its next date from now. `force` adds nothing.
+
+        It takes no `connection`, since it waits for a run, which cannot start before a commit.
+        """
+        found = await self._job(job)
+        started = self._scheduler.now()
         run = await self._scheduler.run_job(found.name, force=True)
         if run.status != "SUCCEEDED":
-            raise JobError(f"ORA-12011: job {job} {run.status}. {run.error}", code=12011)
+            raise JobError(f"ORA-12011: job {job} {run.status}. {run.error}", code=JOB_FAILED)
         if found.repeat_interval is None:
             await self._scheduler.drop(found.name, defer=True)
         elif (await self._job(job)).enabled:
@@ -129,16 +147,22 @@ class DbmsJob:
                 await self._scheduler.reschedule(found.name, following)
 
     @numbered
-    async def remove(self, job: int) -> None:
+    async def remove(self, job: int, *, connection: object = None) -> None:
         """A run in flight goes on to its end."""
-        await self._scheduler.drop((await self._job(job)).name, defer=True)
+        await self._scheduler.drop((await self._job(job, connection)).name, defer=True, connection=connection)
 
     @numbered
     async def change(
-        self, job: int, what: Action | None = None, next_date: Date = None, interval: Interval = None
+        self,
+        job: int,
+        what: Action | None = None,
+        next_date: Date = None,
+        interval: Interval = None,
+        *,
+        connection: object = None,
     ) -> None:
-        """What is `None` stays as it is. The text 'NULL' clears the interval."""
-        found = await self._job(job)
+        """A parameter that is `None` changes nothing. The text 'NULL' clears the interval."""
+        found = await self._job(job, connection)
         attributes: dict[str, Any] = {}
         if not values.is_null(what):
             attributes["job_action"] = values.action("what", what)
@@ -148,22 +172,27 @@ class DbmsJob:
         if at is None and "repeat_interval" in attributes and found.state != "RUNNING":
             at = found.next_run_date  # A new interval counts from the next run on.
         if at is not None and found.enabled:
-            await self._scheduler.reschedule(found.name, at, **attributes)
+            await self._scheduler.reschedule(found.name, at, connection=connection, **attributes)
         else:
-            await self._scheduler.set_attribute(found.name, **attributes)
+            await self._scheduler.set_attribute(found.name, connection=connection, **attributes)
 
-    async def what(self, job: int, what: Action) -> None:
-        await self.change(job, what=what)
+    async def what(self, job: int, what: Action, *, connection: object = None) -> None:
+        await self.change(job, what=what, connection=connection)
 
-    async def next_date(self, job: int, next_date: Date) -> None:
-        await self.change(job, next_date=next_date)
+    async def next_date(self, job: int, next_date: Date, *, connection: object = None) -> None:
+        await self.change(job, next_date=next_date, connection=connection)
 
-    async def interval(self, job: int, interval: Interval) -> None:
-        await self.change(job, interval="NULL" if values.is_null(interval) else interval)
+    async def interval(self, job: int, interval: Interval, *, connection: object = None) -> None:
+        await self.change(job, interval="NULL" if values.is_null(interval) else interval, connection=connection)
 
     async def _jobs(self, state: str | None = None) -> list[tuple[int, JobInfo]]:
-        jobs = [(job.name.removeprefix(PREFIX), job) for job in await self._scheduler.jobs(state)]
-        return [(int(number), job) for number, job in jobs if number != job.name and number.isdecimal()]
+        """The jobs that `submit` made, each with its number."""
+        found = []
+        for job in await self._scheduler.jobs(state):
+            number = job.name.removeprefix(PREFIX)
+            if job.name.startswith(PREFIX) and number.isdecimal():
+                found.append((int(number), job))
+        return found
 
     async def user_jobs(self) -> list[UserJob]:
         return [

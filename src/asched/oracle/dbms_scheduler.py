@@ -5,50 +5,63 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from asched import InvalidValueError, Job, JobClass, Program, Schedule, StateError, Window, next_runs
-from asched.core.definitions import check_attribute_names
+from asched.core.definitions.attributes import check_attribute_names
 from asched.errors import brief
+from asched.operations.queries.records import JobInfo
 from asched.oracle import values
 from asched.oracle.base import STOP_ON_FIRST_ERROR
 from asched.oracle.chains import Chains
+from asched.oracle.error_codes import JOB_IS_RUNNING, numbered
 from asched.oracle.jobs import Jobs, check_defined
-from asched.oracle.numbers import numbered
 from asched.oracle.values import identifier, is_null
 
-_TYPES = {"job_type": (Job, "job_action"), "program_type": (Program, "program_action")}
+# For each attribute that names a type: the kind that has it, and the attribute that the type follows from.
+_TYPE_ATTRIBUTES = {"job_type": (Job, "job_action"), "program_type": (Program, "program_action")}
 
 
 class DbmsScheduler(Jobs, Chains):
     """Oracle's procedures, with its parameter names and defaults: jobs, programs and chains start disabled."""
 
     @numbered
-    async def enable(self, name: str, commit_semantics: str = STOP_ON_FIRST_ERROR) -> None:
+    async def enable(
+        self, name: str, commit_semantics: str = STOP_ON_FIRST_ERROR, *, connection: object = None
+    ) -> None:
         async def enable(each: str) -> None:
-            if isinstance(found := await self._scheduler.get(each), Program):
+            if isinstance(found := await self._reader.get(each, connection), Program):
                 check_defined(found)
-            await self._scheduler.enable(each)
+            await self._scheduler.enable(each, connection=connection)
 
-        await self._each(name, commit_semantics, enable)
+        await self._each(name, commit_semantics, enable, connection)
 
     @numbered
-    async def disable(self, name: str, force: bool = False, commit_semantics: str = STOP_ON_FIRST_ERROR) -> None:
+    async def disable(
+        self, name: str, force: bool = False, commit_semantics: str = STOP_ON_FIRST_ERROR, *, connection: object = None
+    ) -> None:
         async def disable(each: str) -> None:
-            if values.flag("force", force) is not True and isinstance(await self._scheduler.get(each), Job):
-                job = await self._scheduler.get_job(each)
+            if values.flag("force", force) is not True and isinstance(await self._reader.get(each, connection), Job):
+                job = await self._reader.get_job(each, connection)
                 if job.enabled and job.state in ("RUNNING", "CHAIN_STALLED"):
-                    raise StateError(f"Job {job.name!r} is running. Pass force=True, and the run goes on.", code=27478)
-            await self._scheduler.disable(each)
+                    raise StateError(
+                        f"Job {job.name!r} is running. Pass force=True, and the run goes on.", code=JOB_IS_RUNNING
+                    )
+            await self._scheduler.disable(each, connection=connection)
 
-        await self._each(name, commit_semantics, disable)
+        await self._each(name, commit_semantics, disable, connection)
 
     @numbered
-    async def set_attribute(self, name: str, attribute: str, value: Any, value2: Any = None) -> None:
+    async def set_attribute(
+        self, name: str, attribute: str, value: Any, value2: Any = None, *, connection: object = None
+    ) -> None:
         """Takes a value, or Oracle's text for it. Empty text unsets the attribute."""
         values.refuse_given(value2=value2)
-        key, found = str(attribute).strip().lower(), await self._scheduler.get(identifier(name))
-        if key in _TYPES and isinstance(found, _TYPES[key][0]):
-            if not is_null(value):
-                await self._check_type(key, value, getattr(found, _TYPES[key][1]))
-            return
+        key = str(attribute).strip().lower()
+        found = await self._reader.get(identifier(name), connection)
+        if key in _TYPE_ATTRIBUTES:
+            kind, action_attribute = _TYPE_ATTRIBUTES[key]
+            if isinstance(found, kind):
+                if not is_null(value):
+                    await self._check_type(key, value, getattr(found, action_attribute), connection)
+                return
         given = values.read(self._scheduler, key, value)
 
         def change(current: Any) -> Mapping[str, Any]:
@@ -56,24 +69,29 @@ class DbmsScheduler(Jobs, Chains):
                 return {"arguments": values.resized(current.arguments, values.position(key, given or 0, low=0))}
             if key == "restartable" and isinstance(current, Job):
                 return {"restart_on_failure": given, "restart_on_recovery": given}
-            return {key: bool(given) if key == "enabled" and given is None else given}
+            if key == "enabled" and given is None:
+                return {"enabled": False}
+            return {key: given}
 
-        await self._scheduler.modify(found.name, change)
+        await self._scheduler.modify(found.name, change, connection=connection)
 
-    async def set_attribute_null(self, name: str, attribute: str) -> None:
-        await self.set_attribute(name, attribute, None)
+    async def set_attribute_null(self, name: str, attribute: str, *, connection: object = None) -> None:
+        await self.set_attribute(name, attribute, None, connection=connection)
 
     @numbered
     async def get_attribute(self, name: str, attribute: str) -> Any:
         """The value as Python has it. For a job, any field of the jobs view will do."""
-        key, found = str(attribute).strip().lower(), await self._scheduler.get(identifier(name))
+        key = str(attribute).strip().lower()
+        found = await self._scheduler.get(identifier(name))
         source: object = await self._scheduler.get_job(found.name) if isinstance(found, Job) else found
-        if isinstance(found, Job) and key == "restartable":
-            return bool(found.restart_on_failure)
-        if isinstance(found, Program) and key in ("program_type", "number_of_arguments"):
-            return "STORED_PROCEDURE" if key == "program_type" else len(found.arguments)
+        if isinstance(source, JobInfo) and key == "restartable":
+            return bool(source.restart_on_failure)
+        if isinstance(found, Program) and key == "program_type":
+            return "STORED_PROCEDURE"
+        if isinstance(found, Program) and key == "number_of_arguments":
+            return len(found.arguments)
         if key not in getattr(source, "__dataclass_fields__", ()):
-            check_attribute_names([key], kind=type(found))
+            check_attribute_names(type(found), [key])
         return getattr(source, key)
 
     @numbered
@@ -84,6 +102,8 @@ class DbmsScheduler(Jobs, Chains):
         repeat_interval: str | timedelta | None = None,
         end_date: datetime | str | None = None,
         comments: str | None = None,
+        *,
+        connection: object = None,
     ) -> None:
         given = values.read_all(
             self._scheduler,
@@ -92,9 +112,11 @@ class DbmsScheduler(Jobs, Chains):
             end_date=end_date,
             comments=comments,
         )
-        await self._scheduler.create(Schedule(identifier(schedule_name), **self._once_if_need_be(given)))
+        await self._scheduler.create(
+            Schedule(identifier(schedule_name), **self._with_default_interval(given)), connection=connection
+        )
 
-    def _once_if_need_be(self, given: dict[str, Any]) -> dict[str, Any]:
+    def _with_default_interval(self, given: dict[str, Any]) -> dict[str, Any]:
         """With no repeat_interval, Oracle's schedules and windows happen once, at their start."""
         start = given["start_date"]
         if given["repeat_interval"] is not None or not isinstance(start, datetime) or start.tzinfo is None:
@@ -103,8 +125,8 @@ class DbmsScheduler(Jobs, Chains):
         return {**given, "repeat_interval": once, "timezone": self._scheduler.timezone}
 
     @numbered
-    async def drop_schedule(self, schedule_name: str, force: bool = False) -> None:
-        await self._drop(schedule_name, Schedule, values.flag("force", force))
+    async def drop_schedule(self, schedule_name: str, force: bool = False, *, connection: object = None) -> None:
+        await self._drop(schedule_name, Schedule, values.flag("force", force), connection)
 
     @numbered
     async def evaluate_calendar_string(
@@ -115,8 +137,10 @@ class DbmsScheduler(Jobs, Chains):
     ) -> datetime | None:
         """Returns what Oracle puts in next_run_date."""
         scheduler = self._scheduler
-        start, after = (values.read(scheduler, "start_date", each) for each in (start_date, return_date_after))
-        zone = None if hasattr(getattr(start, "tzinfo", None), "key") else scheduler.timezone
+        start = values.read(scheduler, "start_date", start_date)
+        after = values.read(scheduler, "start_date", return_date_after)
+        start_has_named_zone = hasattr(getattr(start, "tzinfo", None), "key")
+        zone = None if start_has_named_zone else scheduler.timezone
         schedules = await scheduler.schedules()
         runs = next_runs(
             calendar_string, start_date=start, after=after or scheduler.now(), timezone=zone, schedules=schedules
@@ -134,6 +158,7 @@ class DbmsScheduler(Jobs, Chains):
         comments: str | None = None,
         *,
         max_concurrency: int | str | None = None,
+        connection: object = None,
     ) -> None:
         values.refuse_given(
             resource_consumer_group=resource_consumer_group, service=service, logging_level=logging_level
@@ -141,12 +166,16 @@ class DbmsScheduler(Jobs, Chains):
         given = values.read_all(
             self._scheduler, log_history=log_history, comments=comments, max_concurrency=max_concurrency
         )
-        await self._scheduler.create(JobClass(values.job_class("job_class_name", job_class_name), **given))
+        await self._scheduler.create(
+            JobClass(values.job_class("job_class_name", job_class_name), **given), connection=connection
+        )
 
     @numbered
-    async def drop_job_class(self, job_class_name: str, force: bool = False) -> None:
+    async def drop_job_class(self, job_class_name: str, force: bool = False, *, connection: object = None) -> None:
         for name in values.identifiers(job_class_name):
-            await self._drop(values.job_class("job_class_name", name), JobClass, values.flag("force", force))
+            await self._drop(
+                values.job_class("job_class_name", name), JobClass, values.flag("force", force), connection
+            )
 
     @numbered
     async def create_window(
@@ -161,6 +190,7 @@ class DbmsScheduler(Jobs, Chains):
         comments: str | None = None,
         *,
         schedule_name: str | None = None,
+        connection: object = None,
     ) -> None:
         priority = None if str(window_priority).strip().upper() == "LOW" else window_priority
         values.refuse_given(
@@ -176,23 +206,31 @@ class DbmsScheduler(Jobs, Chains):
             duration=duration,
             comments=comments,
         )
-        await self._scheduler.create(Window(identifier(window_name), **self._once_if_need_be(given)))
+        await self._scheduler.create(
+            Window(identifier(window_name), **self._with_default_interval(given)), connection=connection
+        )
 
     @numbered
-    async def drop_window(self, window_name: str, force: bool = False) -> None:
-        await self._drop(window_name, Window, values.flag("force", force))
+    async def drop_window(self, window_name: str, force: bool = False, *, connection: object = None) -> None:
+        await self._drop(window_name, Window, values.flag("force", force), connection)
 
     @numbered
     async def purge_log(
-        self, log_history: int | str | timedelta = 0, which_log: str = "JOB_AND_WINDOW_LOG", job_name: str | None = None
+        self,
+        log_history: int | str | timedelta = 0,
+        which_log: str = "JOB_AND_WINDOW_LOG",
+        job_name: str | None = None,
+        *,
+        connection: object = None,
     ) -> None:
-        if (which := str(which_log).strip().upper()) not in ("JOB_LOG", "WINDOW_LOG", "JOB_AND_WINDOW_LOG"):
+        which = str(which_log).strip().upper()
+        if which not in ("JOB_LOG", "WINDOW_LOG", "JOB_AND_WINDOW_LOG"):
             raise InvalidValueError(f"which_log={brief(which_log)} is not allowed. Pass JOB_LOG or JOB_AND_WINDOW_LOG.")
         age = values.days("log_history", log_history or 0)
-        if which == "WINDOW_LOG":  # There is none.
+        if which == "WINDOW_LOG":  # asched keeps no window log.
             return
         if job_name is None or is_null(job_name):
-            await self._scheduler.purge_log(age)
+            await self._scheduler.purge_log(age, connection=connection)
         else:
             for name in values.identifiers(job_name):
-                await self._scheduler.purge_log(age, name)
+                await self._scheduler.purge_log(age, name, connection=connection)

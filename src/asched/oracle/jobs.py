@@ -7,31 +7,46 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from asched import UNDEFINED, Chain, FailureLimitError, InvalidValueError, Job, NotFoundError, Program, StateError
-from asched.core.attributes import Action
-from asched.core.definitions import check_attribute_names
+from asched.core.definitions.attributes import check_attribute_names
+from asched.core.definitions.value_types import Action
 from asched.errors import brief
 from asched.oracle import values
 from asched.oracle.base import STOP_ON_FIRST_ERROR, Package
-from asched.oracle.numbers import numbered
+from asched.oracle.error_codes import (
+    CANNOT_BE_NULL,
+    INVALID_ARGUMENT_NAME,
+    INVALID_NAME,
+    NO_ARGUMENT_NAME_OR_POSITION,
+    UNDEFINED_ARGUMENT,
+    numbered,
+)
 from asched.oracle.values import identifier, is_null
 
 logger = logging.getLogger("asched")
 
 
 def event_name(event_condition: str | None, *sources: str | None) -> Any:
-    """An event has only a name, which is that of its queue."""
-    always = is_null(event_condition) or "".join(str(event_condition).upper().split()) in ("TRUE", "1=1")
-    values.refuse_given(event_condition=None if always else event_condition)
-    return next((values.identifiers(each)[0] for each in sources if not is_null(each)), None)
+    """The name of the first queue or event schedule that is given.
+
+    asched's events have only a name, so the only condition that it takes is one that is always true.
+    """
+    is_always_true = is_null(event_condition) or "".join(str(event_condition).upper().split()) in ("TRUE", "1=1")
+    if not is_always_true:
+        values.refuse_given(event_condition=event_condition)
+    for source in sources:
+        if not is_null(source):
+            return values.identifiers(source)[0]
+    return None
 
 
 class Jobs(Package):
-    async def _check_type(self, what: str, given: object, action: object) -> None:
+    async def _check_type(self, what: str, given: object, action: object, connection: object) -> None:
         """The type follows from the action, so it can only be confirmed."""
-        wants_chain, is_chain = values.action_type(what, given) == "CHAIN", isinstance(action, Chain)
+        wants_chain = values.action_type(what, given) == "CHAIN"
+        is_chain = isinstance(action, Chain)
         if isinstance(action, str):
             try:
-                is_chain = isinstance(await self._scheduler.get(action), Chain)
+                is_chain = isinstance(await self._reader.get(action, connection), Chain)
             except NotFoundError:
                 is_chain = False
         if wants_chain != is_chain:
@@ -50,9 +65,9 @@ class Jobs(Package):
         start_date: datetime | str | None = None,
         repeat_interval: str | timedelta | None = None,
         end_date: datetime | str | None = None,
-        job_class: str | None = "DEFAULT_JOB_CLASS",
+        job_class: str | None = None,
         enabled: bool | str = False,
-        auto_drop: bool | str = True,
+        auto_drop: bool | str | None = None,
         comments: str | None = None,
         credential_name: str | None = None,
         destination_name: str | None = None,
@@ -62,10 +77,11 @@ class Jobs(Package):
         event_condition: str | None = None,
         queue_spec: str | None = None,
         job_style: str = "REGULAR",
+        connection: object = None,
         **attributes: Any,
     ) -> None:
-        """Takes any other attribute of a `Job` too."""
-        check_attribute_names(attributes)
+        """Takes any other attribute of a `Job` too. What is left out is the task's default, or else Oracle's."""
+        check_attribute_names(Job, attributes)
         if str(job_style).strip().upper() not in ("REGULAR", "LIGHTWEIGHT"):
             values.refuse_given(job_style=job_style)
         given = values.read_all(
@@ -85,63 +101,92 @@ class Jobs(Package):
             **{"event": event_name(event_condition, queue_spec), **attributes},
         )
         if given["job_action"] is None and given["program_name"] is None:
-            raise InvalidValueError(f"Job {job_name!r} needs a job_action or a program_name. Pass one.", code=27451)
+            raise InvalidValueError(
+                f"Job {job_name!r} needs a job_action or a program_name. Pass one.", code=CANNOT_BE_NULL
+            )
         if not is_null(job_type):
-            await self._check_type("job_type", job_type, given["job_action"])
+            await self._check_type("job_type", job_type, given["job_action"], connection)
         if count := values.position("number_of_arguments", number_of_arguments or 0, low=0):
             given["arguments"] = values.resized(given.get("arguments") or (), count)
-        await self._scheduler.create(Job(identifier(job_name), **given))
+        await self._scheduler.create(Job(identifier(job_name), **given), connection=connection)
 
     @numbered
-    async def copy_job(self, old_job: str, new_job: str) -> None:
-        await self._scheduler.create(replace(await self._get(old_job, Job), name=identifier(new_job), enabled=False))
+    async def copy_job(self, old_job: str, new_job: str, *, connection: object = None) -> None:
+        await self._scheduler.create(
+            replace(await self._get(old_job, Job, connection), name=identifier(new_job), enabled=False),
+            connection=connection,
+        )
 
     @numbered
-    async def run_job(self, job_name: str, use_current_session: bool | str = True) -> None:
-        """By default it waits, raises the job's own error, and moves no counter."""
+    async def run_job(
+        self, job_name: str, use_current_session: bool | str = True, *, connection: object = None
+    ) -> None:
+        """By default it waits, raises the job's own error, and changes none of the job's counters."""
         waits = values.flag("use_current_session", use_current_session)
         if not isinstance(waits, bool):
-            raise InvalidValueError(f"use_current_session={brief(waits)} is no flag. Pass True or False.")
+            raise InvalidValueError(f"use_current_session={brief(waits)} is not a flag. Pass True or False.")
+        if waits and connection is not None:
+            raise InvalidValueError(
+                "With connection, the run cannot start before you commit. Pass use_current_session=False."
+            )
         for name in values.identifiers(job_name):
-            await self._get(name, Job)
+            await self._get(name, Job, connection)
             try:
                 if waits:
                     await self._scheduler.run_job(name, counted=False, raises=True)
                 else:
-                    await self._scheduler.run_job(name, wait=False)
+                    await self._scheduler.run_job(name, wait=False, connection=connection)
             except FailureLimitError as refusal:
                 logger.warning("run_job did nothing. %s", refusal)
 
     @numbered
-    async def stop_job(self, job_name: str, force: bool = False, commit_semantics: str = STOP_ON_FIRST_ERROR) -> None:
+    async def stop_job(
+        self,
+        job_name: str,
+        force: bool = False,
+        commit_semantics: str = STOP_ON_FIRST_ERROR,
+        *,
+        connection: object = None,
+    ) -> None:
         """There is one way to stop a run, so `force` adds nothing. `job.step` names a step."""
 
         async def stop(name: str) -> None:
             if "." not in name:
-                await self._get(name, Job)
-            by_class = name not in values.identifiers(job_name)
-            if not by_class or (await self._scheduler.get_job(name)).state in ("RUNNING", "CHAIN_STALLED"):
-                await self._scheduler.stop_job(name)
+                await self._get(name, Job, connection)
+            is_named_by_class = name not in values.identifiers(job_name)
+            if is_named_by_class:
+                job = await self._reader.get_job(name, connection)
+                if job.state not in ("RUNNING", "CHAIN_STALLED"):
+                    return
+            await self._scheduler.stop_job(name, connection=connection)
 
-        await self._each(job_name, commit_semantics, stop)
+        await self._each(job_name, commit_semantics, stop, connection)
 
     @numbered
     async def drop_job(
-        self, job_name: str, force: bool = False, defer: bool = False, commit_semantics: str = STOP_ON_FIRST_ERROR
+        self,
+        job_name: str,
+        force: bool = False,
+        defer: bool = False,
+        commit_semantics: str = STOP_ON_FIRST_ERROR,
+        *,
+        connection: object = None,
     ) -> None:
         async def drop(name: str) -> None:
-            await self._get(name, Job)
-            await self._scheduler.drop(name, values.flag("force", force), defer=values.flag("defer", defer))
+            await self._get(name, Job, connection)
+            await self._scheduler.drop(
+                name, values.flag("force", force), defer=values.flag("defer", defer), connection=connection
+            )
 
-        await self._each(job_name, commit_semantics, drop)
+        await self._each(job_name, commit_semantics, drop, connection)
 
     @numbered
-    async def generate_job_name(self, prefix: str | None = "JOB$_") -> str:
+    async def generate_job_name(self, prefix: str | None = "JOB$_", *, connection: object = None) -> str:
         if prefix and prefix[-1].isdigit():
             raise InvalidValueError(
-                f"prefix={prefix!r} ends in a digit, which would run into the number. Add _.", 27452
+                f"prefix={prefix!r} ends in a digit, which would run into the number. Add _.", code=INVALID_NAME
             )
-        return await self._scheduler.generate_job_name(prefix or "")
+        return await self._scheduler.generate_job_name(prefix or "", connection=connection)
 
     @numbered
     async def set_job_argument_value(
@@ -151,28 +196,41 @@ class Jobs(Package):
         argument_value: Any = None,
         *,
         argument_name: str | None = None,
+        connection: object = None,
     ) -> None:
         """The second parameter takes a position or a name, as in Oracle."""
         place = values.number("argument_position", argument_position) if argument_name is None else argument_name
         if place is None:
-            raise InvalidValueError("Neither argument_position nor argument_name is given. Pass one.", code=27454)
-        job, argument_value = await self._get(job_name, Job), None if argument_value == "" else argument_value
-        program = await self._get(job.program_name, Program) if job.program_name else None
-        names = [str(each).casefold() for each in (program.argument_names if program else ())]
+            raise InvalidValueError(
+                "Neither argument_position nor argument_name is given. Pass one.", code=NO_ARGUMENT_NAME_OR_POSITION
+            )
+        job = await self._get(job_name, Job, connection)
+        if argument_value == "":
+            argument_value = None
+        names = []
+        if job.program_name:
+            program = await self._get(job.program_name, Program, connection)
+            names = [str(each).casefold() for each in program.argument_names]
         if isinstance(place, str) and identifier(place).casefold() in names:
             place = names.index(identifier(place).casefold()) + 1
         elif isinstance(place, str) and names:
-            raise InvalidValueError(f"Program {job.program_name!r} has no argument named {place!r}. Define it.", 27453)
+            raise InvalidValueError(
+                f"Program {job.program_name!r} has no argument named {place!r}. Define it.", code=INVALID_ARGUMENT_NAME
+            )
 
         def change(current: Job) -> Mapping[str, Any]:
             old = current.arguments
-            if isinstance(place, str):
-                if not isinstance(old, Mapping) and any(each is not UNDEFINED for each in old):
-                    raise InvalidValueError(f"Job {job.name!r} has its arguments by position. Pass a position.", 27453)
-                return {"arguments": {**(old if isinstance(old, Mapping) else {}), identifier(place): argument_value}}
-            return {"arguments": _with(old, values.position("argument_position", place), argument_value)}
+            if not isinstance(place, str):
+                return {"arguments": _with_argument(old, values.position("argument_position", place), argument_value)}
+            if isinstance(old, Mapping):
+                return {"arguments": {**old, identifier(place): argument_value}}
+            if any(each is not UNDEFINED for each in old):
+                raise InvalidValueError(
+                    f"Job {job.name!r} has its arguments by position. Pass a position.", code=INVALID_ARGUMENT_NAME
+                )
+            return {"arguments": {identifier(place): argument_value}}
 
-        await self._scheduler.modify(job.name, change)
+        await self._scheduler.modify(job.name, change, connection=connection)
 
     @numbered
     async def create_program(
@@ -183,16 +241,18 @@ class Jobs(Package):
         number_of_arguments: int | str = 0,
         enabled: bool | str = False,
         comments: str | None = None,
+        *,
+        connection: object = None,
     ) -> None:
         given = values.read_all(
             self._scheduler, program_action=program_action, enabled=enabled or False, comments=comments
         )
-        await self._check_type("program_type", program_type, given["program_action"])
+        await self._check_type("program_type", program_type, given["program_action"], connection)
         arguments = values.resized((), values.position("number_of_arguments", number_of_arguments or 0, low=0))
         program = Program(identifier(program_name), arguments=arguments, **given)
         if program.enabled:
             check_defined(program)
-        await self._scheduler.create(program)
+        await self._scheduler.create(program, connection=connection)
 
     @numbered
     async def define_program_argument(
@@ -203,6 +263,8 @@ class Jobs(Package):
         argument_type: str | None = None,
         default_value: Any = UNDEFINED,
         out_argument: bool = False,
+        *,
+        connection: object = None,
     ) -> None:
         """As in Oracle, `argument_type` is not checked: the task's annotation decides."""
         values.refuse_given(out_argument=values.flag("out_argument", out_argument) or None)
@@ -214,20 +276,25 @@ class Jobs(Package):
                     f"Program {program.name!r} has {len(program.arguments)} argument(s), so there is no position {at}. "
                     "Raise its number_of_arguments."
                 )
-            names = [*program.argument_names, *[None] * at][: max(at, len(program.argument_names))]
+            names = list(program.argument_names)
+            while len(names) < at:
+                names.append(None)
             names[at - 1] = identifier(argument_name) or f"ARGUMENT_{at}"
-            return {"arguments": _with(program.arguments, at, default_value), "argument_names": names}
+            return {"arguments": _with_argument(program.arguments, at, default_value), "argument_names": names}
 
-        await self._modify(program_name, Program, change)
+        await self._modify(program_name, Program, change, connection)
 
     @numbered
-    async def drop_program(self, program_name: str, force: bool = False) -> None:
-        await self._drop(program_name, Program, values.flag("force", force))
+    async def drop_program(self, program_name: str, force: bool = False, *, connection: object = None) -> None:
+        await self._drop(program_name, Program, values.flag("force", force), connection)
 
 
-def _with(arguments: Any, at: int, value: object) -> list[Any]:
+def _with_argument(arguments: Any, at: int, value: object) -> list[Any]:
+    """A copy of `arguments` with `value` at position `at`, counted from 1."""
     if isinstance(arguments, Mapping):
-        raise InvalidValueError("These arguments go by name, so they have no positions. Pass a name.", code=27453)
+        raise InvalidValueError(
+            "These arguments go by name, so they have no positions. Pass a name.", code=INVALID_ARGUMENT_NAME
+        )
     changed: list[Any] = values.resized(arguments, max(at, len(arguments)))
     changed[at - 1] = value
     return changed
@@ -239,5 +306,5 @@ def check_defined(program: Program) -> None:
         if default is UNDEFINED and name is None:
             raise StateError(
                 f"Argument {at} of program {program.name!r} is not defined. Call define_program_argument, then enable.",
-                code=27456,
+                code=UNDEFINED_ARGUMENT,
             )

@@ -1,4 +1,8 @@
-"""Values as a PL/SQL script writes them. Empty text is NULL, as it is in Oracle."""
+"""Reads values as a PL/SQL script writes them. Empty text is NULL, as it is in Oracle.
+
+A reader takes `what`, the parameter's name for error messages, and the value. Most return a value that they do not
+recognise unchanged, and leave it to the scheduler's own checks.
+"""
 
 import json
 import re
@@ -7,9 +11,15 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
-from asched import UNDEFINED, InvalidValueError, Scheduler, evaluate
+from asched import UNDEFINED, Client, InvalidValueError, evaluate
+from asched.core.definitions import value_types
+from asched.core.definitions.attributes import attributes_of
+from asched.core.definitions.chains import Step
+from asched.core.definitions.kinds import KINDS
+from asched.core.definitions.text import read_date, read_duration
+from asched.core.definitions.value_types import ValueType
 from asched.errors import brief
-from asched.typed import read_date, read_duration
+from asched.oracle.error_codes import UNKNOWN_ATTRIBUTE
 
 MAX_ARGUMENTS = 255
 _ACTION_TYPES = (
@@ -27,7 +37,7 @@ _CODE = re.compile(
     r"[;(]|:=|^\s*(?:BEGIN|DECLARE|CALL|EXEC|EXECUTE|SELECT|INSERT|UPDATE|DELETE|MERGE)\s", re.IGNORECASE
 )
 _DAY_TO_SECOND = re.compile(r"\+?(?:([0-9]{1,6}) +)?([0-9]{1,6}):([0-5][0-9])(?::([0-5][0-9](?:\.[0-9]+)?))?")
-_LONG_AGO = datetime.fromisoformat("2000-01-01T00:00Z")
+_REFERENCE_DATE = datetime.fromisoformat("2000-01-01T00:00Z")  # An INTERVAL is measured by adding it to this date.
 
 
 def is_null(value: object) -> bool:
@@ -35,7 +45,7 @@ def is_null(value: object) -> bool:
 
 
 def identifier(value: Any) -> Any:
-    """Without its quotes, and without SYS, where Oracle keeps classes and windows."""
+    """The name without its quotes, and without the schema SYS, where Oracle keeps classes and windows."""
     return IN_SYS.sub("", value).strip().strip('"') if isinstance(value, str) else value
 
 
@@ -47,11 +57,15 @@ def identifiers(value: Any, each_as: Callable[[str], Any] = identifier) -> list[
 
 
 def flag(what: str, value: object) -> Any:
-    return {"TRUE": True, "FALSE": False}.get(value.strip().upper(), value) if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    return {"TRUE": True, "FALSE": False}.get(value.strip().upper(), value)
 
 
 def number(what: str, value: object) -> Any:
-    return int(value) if isinstance(value, str) and re.fullmatch(r"\s*[-+]?[0-9]{1,18}\s*", value) else value
+    if isinstance(value, str) and re.fullmatch(r"\s*[-+]?[0-9]{1,18}\s*", value):
+        return int(value)
+    return value
 
 
 def position(what: str, value: object, low: int = 1) -> int:
@@ -70,8 +84,8 @@ def interval(what: str, value: object) -> Any:
     if found := _DAY_TO_SECOND.fullmatch(value.strip()):
         days, hours, minutes, seconds = (float(each or 0) for each in found.groups())
         return timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds)
-    if "INTERVAL" in value.upper() and (later := evaluate(f"SYSDATE + {value}", at=_LONG_AGO)):
-        return later - _LONG_AGO
+    if "INTERVAL" in value.upper() and (later := evaluate(f"SYSDATE + {value}", at=_REFERENCE_DATE)):
+        return later - _REFERENCE_DATE
     return read_duration(what, value)
 
 
@@ -84,7 +98,7 @@ def days(what: str, value: object) -> Any:
     return interval(what, found)
 
 
-def date(scheduler: Scheduler, what: str, value: object) -> Any:
+def date(scheduler: Client, what: str, value: object) -> Any:
     """A datetime, a date expression, or a date in writing. Text is read in the scheduler's zone."""
     if not isinstance(value, str):
         return value
@@ -112,13 +126,14 @@ def action(what: str, value: object) -> Any:
 
 
 def action_type(what: str, value: object) -> str:
-    if (typed := "_".join(str(value).upper().split())) not in _ACTION_TYPES:
+    typed = "_".join(str(value).upper().split())
+    if typed not in _ACTION_TYPES:
         raise InvalidValueError(f"{what}={brief(value)} is not allowed. Pass one of {', '.join(_ACTION_TYPES)}.")
     return typed
 
 
 def resized(arguments: Any, count: int) -> Any:
-    """A list of arguments that is cut to `count`, or filled up with gaps."""
+    """A list of arguments that is cut to `count`, or padded to it with `UNDEFINED`."""
     if isinstance(arguments, Mapping):
         if len(arguments) != count:
             raise InvalidValueError(
@@ -134,37 +149,51 @@ def job_class(what: str, value: object) -> Any:
 
 
 def refuse_given(**parameters: object) -> None:
-    """For what Oracle has and asched does not. It is never ignored."""
+    """Refuses a value for any of these parameters, which Oracle has and asched does not. None is silently ignored."""
     for name, value in parameters.items():
         if not is_null(value):
             raise InvalidValueError(
-                f"asched has no {name}, so it cannot take {brief(value)}. Leave it out.", code=27469
+                f"asched has no {name}, so it cannot take {brief(value)}. Leave it out.", code=UNKNOWN_ATTRIBUTE
             )
 
 
-_BY_READER: list[tuple[Callable[[str, Any], Any], str]] = [
-    (flag, "enabled auto_drop restartable restart_on_failure restart_on_recovery catch_up stop_on_window_close"),
-    (flag, "pause pause_before skip"),
-    (number, "max_failures max_runs job_priority max_concurrency"),
-    (interval, "failure_backoff schedule_limit jitter timeout max_run_duration evaluation_interval duration"),
-    (days, "log_history"),
-    (action, "job_action program_action"),
-    (job_class, "job_class"),
-    (lambda _, value: identifier(value), "program_name schedule_name blackout destination_name credential_name"),
-]
-_READERS = {name: reader for reader, names in _BY_READER for name in names.split()}
-
-
-def read(scheduler: Scheduler, attribute: str, value: object) -> Any:
-    if is_null(value):
-        return None
-    if attribute in ("start_date", "end_date"):
-        return date(scheduler, attribute, value)
-    if attribute == "arguments" and isinstance(value, str):
+def _arguments(what: str, value: object) -> Any:
+    if isinstance(value, str):
         with suppress(ValueError, RecursionError):
             return json.loads(value)
-    return _READERS[attribute](attribute, value) if attribute in _READERS else value
+    return value
 
 
-def read_all(scheduler: Scheduler, **attributes: object) -> dict[str, Any]:
+def _name(what: str, value: object) -> Any:
+    return identifier(value)
+
+
+_TYPES = {name: each.value_type for kind in (*KINDS.values(), Step) for name, each in attributes_of(kind).items()}
+_READERS: dict[ValueType | None, Callable[[str, Any], Any]] = {
+    value_types.FLAG: flag,
+    value_types.RETRIES: flag,
+    value_types.COUNT: number,
+    value_types.PRIORITY: number,
+    value_types.DURATION: interval,
+    value_types.PERIOD: interval,
+    value_types.ACTION: action,
+    value_types.ARGUMENTS: _arguments,
+    value_types.REFERENCE: _name,
+    value_types.NAME: _name,
+}
+# Oracle writes these in a way of their own.
+_READERS_BY_NAME = {"restartable": flag, "log_history": days, "job_class": job_class}
+
+
+def read(scheduler: Client, attribute: str, value: object) -> Any:
+    if is_null(value):
+        return None
+    value_type = _TYPES.get(attribute)
+    if value_type is value_types.MOMENT:
+        return date(scheduler, attribute, value)
+    reader = _READERS_BY_NAME.get(attribute) or _READERS.get(value_type)
+    return value if reader is None else reader(attribute, value)
+
+
+def read_all(scheduler: Client, **attributes: object) -> dict[str, Any]:
     return {name: read(scheduler, name, value) for name, value in attributes.items()}

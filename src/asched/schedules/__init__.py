@@ -4,11 +4,11 @@ import re
 from functools import lru_cache
 
 from asched.errors import InvalidValueError, brief
-from asched.schedules.calendar_text import Reference, Rule
+from asched.schedules.calendar.parser import Reference, Rule
 from asched.schedules.expression import Expression
 from asched.schedules.languages import parse
 from asched.schedules.named import Builder, Named
-from asched.schedules.series import Together
+from asched.schedules.series import Combined
 from asched.schedules.timetable import Every, Timetable
 from asched.schedules.zones import zone_named
 
@@ -27,14 +27,19 @@ def is_expression(repeat_interval: object) -> bool:
 def timetable(
     repeat_interval: str | int, start: int, start_given: bool, zone: str, named: tuple[Named, ...] = ()
 ) -> Timetable:
-    """The occurrences from `start` on: a job's `start_date` if `start_given`, else when it was made."""
+    """The occurrences from `start` on.
+
+    `start` is the job's `start_date` if `start_given` is true. Otherwise it is the time when the job was made.
+    """
     if isinstance(repeat_interval, int):
         return Every(repeat_interval, start)
     parsed = parse(repeat_interval)
     if isinstance(parsed, Expression):
         return parsed.timetable(zone_named(zone))
     series = Builder(named).build(parsed, start, start_given, zone_named(zone))
-    return Together(series, start) if isinstance(parsed, Rule) and parsed.members else series[0]
+    if isinstance(parsed, Rule) and parsed.members:
+        return Combined(series, start)
+    return series[0]
 
 
 def never_fires(repeat_interval: object) -> InvalidValueError:
@@ -46,8 +51,11 @@ def never_fires(repeat_interval: object) -> InvalidValueError:
 
 
 def canonical(repeat_interval: str | int | None) -> object:
-    """What two spellings of one schedule have in common."""
+    """A value that is equal for two texts which differ only in letter case, blanks or a final semicolon."""
     if not isinstance(repeat_interval, str):
         return repeat_interval
-    pieces = repeat_interval.rstrip().removesuffix(";").split("'")  # Every other one is quoted text.
-    return [piece if at % 2 else re.findall(r"\w+|\S", piece.upper()) for at, piece in enumerate(pieces)]
+    pieces: list[str | list[str]] = []
+    for index, piece in enumerate(repeat_interval.rstrip().removesuffix(";").split("'")):
+        is_quoted = index % 2 == 1
+        pieces.append(piece if is_quoted else re.findall(r"\w+|\S", piece.upper()))
+    return pieces

@@ -1,17 +1,25 @@
 """Says a schedule in words."""
 
 from collections.abc import Callable, Sequence
-from itertools import groupby
+from itertools import groupby, product
 
-from asched.instants import SECOND
-from asched.schedules.calendar_text import STEP_UNITS, DateSpan, Reference, Rule, Weekday
+from asched.base.instants import SECOND
+from asched.base.wording import counted, duration_words, listed, ordinal
+from asched.schedules.calendar.parser import EVERY_WEEK, STEP_UNITS, DateSpan, Reference, Rule, Weekday
 from asched.schedules.cron import Cron
 from asched.schedules.expression import Expression
 from asched.schedules.expression.formats import DAY_NAMES, MONTH_NAMES
 from asched.schedules.languages import parse
-from asched.schedules.wording import counted, duration_words, listed, ordinal
 
-_UNITS = {"DAILY": "day", "MINUTELY": "minute"}
+_UNITS = {
+    "YEARLY": "year",
+    "MONTHLY": "month",
+    "WEEKLY": "week",
+    "DAILY": "day",
+    "HOURLY": "hour",
+    "MINUTELY": "minute",
+    "SECONDLY": "second",
+}
 _TIMES_SPELT_OUT = 8
 
 
@@ -25,13 +33,16 @@ def in_words(repeat_interval: str | int) -> str:
         if parsed.term.constant and parsed.term.words.upper() == "NULL":
             return "Once"
         return f"At {parsed.term.words}"
-    words = ", ".join(filter(None, _cron(parsed) if isinstance(parsed, Cron) else _calendar(parsed)))
+    phrases = _cron(parsed) if isinstance(parsed, Cron) else _calendar(parsed)
+    words = ", ".join(phrase for phrase in phrases if phrase)
     return words[0].upper() + words[1:]
 
 
 def _every(micros: int) -> str:
     words = duration_words(micros)
-    return f"Every {words.removeprefix('1 ') if words.count(' ') == 1 else words}"
+    if words.count(" ") == 1:  # It has a single unit, so "1 hour" can become "hour".
+        words = words.removeprefix("1 ")
+    return f"Every {words}"
 
 
 def _runs(values: Sequence[int], name: Callable[[int], str] = str) -> list[str]:
@@ -39,7 +50,10 @@ def _runs(values: Sequence[int], name: Callable[[int], str] = str) -> list[str]:
     pieces = []
     for _, group in groupby(enumerate(values), lambda pair: pair[1] - pair[0]):
         names = [name(value) for _, value in group]
-        pieces += [f"{names[0]} to {names[-1]}"] if len(names) > 2 else names
+        if len(names) > 2:
+            pieces.append(f"{names[0]} to {names[-1]}")
+        else:
+            pieces += names
     return pieces
 
 
@@ -55,14 +69,24 @@ def _weekdays(days: Sequence[Weekday], period: str) -> str:
     def name(day: int) -> str:
         return DAY_NAMES[day].capitalize()
 
-    numbered = [f"the {ordinal(number)} {name(day)} of the {period}" for number, day in days if number]
-    return f"on {listed([*_runs([day for number, day in days if not number], name), *numbered])}" if days else ""
+    if not days:
+        return ""
+    weekly = _runs([day for number, day in days if number == EVERY_WEEK], name)
+    numbered = [f"the {ordinal(number)} {name(day)} of the {period}" for number, day in days if number != EVERY_WEEK]
+    return f"on {listed([*weekly, *numbered])}"
 
 
 def _date(span: DateSpan) -> str:
-    date = f"{span.day} {_month(span.month)}{f' {span.year}' if span.year else ''}"
+    date = f"{span.day} {_month(span.month)}"
+    if span.year:
+        date += f" {span.year}"
     if span.length > 1:
-        place = "from" if span.offset == 0 else "up to" if span.offset == 1 - span.length else "around"
+        if span.offset == 0:
+            place = "from"
+        elif span.offset == 1 - span.length:
+            place = "up to"
+        else:
+            place = "around"
         return f"the {span.length} days {place} {date}"
     if span.offset:
         return f"the day {counted(abs(span.offset), 'day')} {'after' if span.offset > 0 else 'before'} {date}"
@@ -74,63 +98,97 @@ def _names(lead: str, references: Sequence[Reference], word: str = "and") -> str
     return f"{lead} {listed(names, word)}" if names else ""
 
 
-def _clock(seconds: Sequence[int]) -> str:
-    shown = 3 if any(each % 60 for each in seconds) else 2
-    times = [":".join(f"{part:02}" for part in (at // 3600, at // 60 % 60, at % 60)[:shown]) for at in seconds]
-    return f"at {listed(times)}"
+def _clock(times: Sequence[int]) -> str:
+    shows_seconds = any(time % 60 for time in times)
+    texts = []
+    for time in times:
+        text = f"{time // 3600:02}:{time // 60 % 60:02}"
+        texts.append(f"{text}:{time % 60:02}" if shows_seconds else text)
+    return f"at {listed(texts)}"
 
 
 def _times(hours: Sequence[int], minutes: Sequence[int], seconds: Sequence[int], *, whole_days: bool) -> list[str]:
-    if whole_days and hours and len(hours) * len(minutes or [0]) * len(seconds or [0]) <= _TIMES_SPELT_OUT:
-        return [_clock([h * 3600 + m * 60 + s for h in hours for m in minutes or [0] for s in seconds or [0]])]
+    if whole_days and hours:
+        minutes_shown = minutes or [0]
+        seconds_shown = seconds or [0]
+        if len(hours) * len(minutes_shown) * len(seconds_shown) <= _TIMES_SPELT_OUT:
+            combinations = product(hours, minutes_shown, seconds_shown)
+            return [_clock([hour * 3600 + minute * 60 + second for hour, minute, second in combinations])]
     return [_phrase("in hour", hours), _phrase("at minute", minutes), _phrase("at second", seconds)]
 
 
 def _calendar(rule: Rule) -> list[str]:
-    unit = f"period of {rule.opens.name}" if rule.opens else _UNITS.get(rule.freq or "", (rule.freq or "")[:-2].lower())
-    every = f"every {unit}" if rule.interval == 1 else f"every {ordinal(rule.interval)} {unit}"
-    if rule.interval > 1 and not rule.opens:
-        every = f"every {counted(rule.interval, unit)}"
-    period = "period" if rule.opens else "month" if rule.bymonth else unit
-    times = _times(rule.byhour, rule.byminute, rule.bysecond, whole_days=rule.freq not in STEP_UNITS)
-    if rule.bytime:
-        past = f"at {listed(f'{at // 60:02}:{at % 60:02}' for at in rule.bytime)} (minutes and seconds) past the hour"
-        times = [past if rule.freq == "HOURLY" else _clock(rule.bytime)]
-    only_included = not (rule.picks_days or rule.members or rule.freq == "DAILY" or rule.freq in STEP_UNITS)
+    """A phrase for each clause. Those of clauses that the rule lacks are empty."""
+    period = "period" if rule.freq_schedule else _UNITS.get(rule.freq or "", "")
+    weekdays_count_in = "month" if rule.bymonth and not rule.freq_schedule else period
+    has_own_days = rule.picks_days or rule.members or rule.freq == "DAILY" or rule.freq in STEP_UNITS
     return [
-        _names("at the times of", rule.members) or every,
+        _frequency(rule),
         _phrase("in period", rule.byperiod),
         _phrase("in", rule.bymonth, _month),
         _phrase("in the", rule.byweekno, ordinal, " week"),
         _phrase("on the", rule.byyearday, ordinal, " day of the year"),
         f"on {listed(map(_date, rule.bydate))}" if rule.bydate else "",
         _phrase("on the", rule.bymonthday, ordinal, " day of the month"),
-        _weekdays(rule.byday, period),
-        _names(f"{'only' if only_included else 'also'} on the days of", rule.include),
+        _weekdays(rule.byday, weekdays_count_in),
+        _names("also on the days of" if has_own_days else "only on the days of", rule.include),
         _names("only on the days of", rule.intersect, "or"),
         _names("except on the days of", rule.exclude),
-        *times,
-        _phrase("but only the", rule.bysetpos, ordinal, f" of these in each {'period' if rule.opens else unit}"),
+        *_calendar_times(rule),
+        _phrase("but only the", rule.bysetpos, ordinal, f" of these in each {period}"),
         f"in cycles of {counted(rule.periods, 'period')}" if rule.periods else "",
     ]
 
 
+def _frequency(rule: Rule) -> str:
+    if rule.freq is not None:
+        unit = _UNITS[rule.freq]
+        return f"every {unit}" if rule.interval == 1 else f"every {counted(rule.interval, unit)}"
+    if rule.freq_schedule is not None:
+        unit = f"period of {rule.freq_schedule.name}"
+        return f"every {unit}" if rule.interval == 1 else f"every {ordinal(rule.interval)} {unit}"
+    return _names("at the times of", rule.members)
+
+
+def _calendar_times(rule: Rule) -> list[str]:
+    if not rule.bytime:
+        return _times(rule.byhour, rule.byminute, rule.bysecond, whole_days=rule.freq not in STEP_UNITS)
+    if rule.freq == "HOURLY":
+        times = [f"{time // 60:02}:{time % 60:02}" for time in rule.bytime]
+        return [f"at {listed(times)} (minutes and seconds) past the hour"]
+    return [_clock(rule.bytime)]
+
+
 def _cron(cron: Cron) -> list[str]:
-    hours = cron.hours if len(cron.hours) < 24 else ()
+    hours = _unless_all(cron.hours, 24)
     gap = 60 // len(cron.minutes)
-    if len(cron.minutes) > 2 and [*cron.minutes, 60] == [*range(0, 61, gap)]:
+    evenly_spaced = [*cron.minutes, 60] == list(range(0, 61, gap))
+    if len(cron.minutes) > 2 and evenly_spaced:
         times = ["every minute" if gap == 1 else f"every {gap} minutes", _phrase("in hour", hours)]
     else:
         times = ["" if hours else "every hour", *_times(hours, cron.minutes, (), whole_days=True)]
+    days = _cron_days(cron)
+    if hours and not days:
+        days = "every day"
+    return [*times, days, _phrase("in", _unless_all(cron.months, 12), _month)]
+
+
+def _cron_days(cron: Cron) -> str:
+    """It is empty if the line fires on every day."""
     dates = [
-        _phrase("on the", cron.month_days if len(cron.month_days) < 31 else (), ordinal, " day of the month"),
+        _phrase("on the", _unless_all(cron.month_days, 31), ordinal, " day of the month"),
         _phrase("on the weekday nearest the", cron.near_month_days, ordinal, " day of the month"),
     ]
-    by_date = " and ".join(filter(None, dates))
-    by_weekday = _weekdays(cron.weekdays, "month") if sum(not each.number for each in cron.weekdays) < 7 else ""
+    by_date = " and ".join(phrase for phrase in dates if phrase)
+    weekly = [each for each in cron.weekdays if each.number == EVERY_WEEK]
+    by_weekday = _weekdays(cron.weekdays, "month") if len(weekly) < 7 else ""
     if by_date and by_weekday:
-        days = f"{by_date} and also {by_weekday}" if cron.either_day else f"{by_date} if that is {by_weekday}"
-    else:
-        days = "" if cron.either_day else by_date or by_weekday
-    months = _phrase("in", cron.months if len(cron.months) < 12 else (), _month)
-    return [*times, days or ("every day" if hours else ""), months]
+        return f"{by_date} and also {by_weekday}" if cron.either_day else f"{by_date} if that is {by_weekday}"
+    if cron.either_day:  # One of the fields matches every day, and one is enough.
+        return ""
+    return by_date or by_weekday
+
+
+def _unless_all(values: Sequence[int], possible: int) -> Sequence[int]:
+    """A field that has every possible value is not worth a mention."""
+    return values if len(values) < possible else ()

@@ -8,7 +8,7 @@ from asched.errors import InvalidValueError, brief, suggest
 
 MAX_TEXT = 4_000
 MAX_DEPTH = 50
-_CONTEXT = 40
+_CONTEXT = 40  # An error shows this many characters on each side of the place.
 _WORD = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 _DIGITS = re.compile(r"[0-9]+")
 _TOKEN = re.compile(r"\w+|\S")
@@ -24,9 +24,10 @@ class Scanner:
 
     def __init__(self, text: str, subject: str = "repeat_interval") -> None:
         check_length(text, subject)
-        self.text, self._subject = text, subject
+        self.text = text
+        self._subject = subject
         self.position = 0
-        self._depth = -1
+        self._depth = -1  # The outermost expression enters `nested` too, and is at depth 0.
         self._move_to(0)
 
     @contextmanager
@@ -64,7 +65,10 @@ class Scanner:
     def take_word(self, word: str) -> bool:
         """Moves past `word` if it comes next, in any letter case."""
         found = _WORD.match(self.text, self.position)
-        return found is not None and found[0].upper() == word and self.take(found[0])
+        if found is None or found[0].upper() != word:
+            return False
+        self._move_to(found.end())
+        return True
 
     def expect(self, symbol: str) -> None:
         if not self.take(symbol):
@@ -75,8 +79,8 @@ class Scanner:
         word = (self.match(_WORD) or "").upper()
         if word not in choices:
             self.position = start
-            begun = [choice for choice in choices if word and (word.startswith(choice) or choice.startswith(word))]
-            hint = f" Did you mean {begun[0]!r}?" if len(begun) == 1 else suggest(word, choices)
+            alike = [choice for choice in choices if word and (word.startswith(choice) or choice.startswith(word))]
+            hint = f" Did you mean {alike[0]!r}?" if len(alike) == 1 else suggest(word, choices)
             raise self.expected(what if list(choices) == [what] else f"{what} ({', '.join(choices)})", hint)
         return word
 

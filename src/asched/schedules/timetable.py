@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 
-from asched.instants import LAST_INSTANT, SECOND
+from asched.base.instants import LAST_INSTANT, SECOND
 
 
 class Timetable(ABC):
@@ -10,7 +10,7 @@ class Timetable(ABC):
 
     __slots__ = ()
     drifts = False
-    """Whether `after` counts from the instant that it is given, and may refuse to."""
+    """True for a date expression. Its `after` counts from the instant that it is given, and may raise an error."""
 
     @abstractmethod
     def after(self, instant: int) -> int | None:
@@ -24,12 +24,14 @@ class Timetable(ABC):
         reach = SECOND
         while (probe := max(until - reach, known)) < until:
             found = self.after(probe)
-            if found is not None and found <= until:
-                known, reach = found, (until - found + 1) // 2
+            if found is not None and found <= until:  # There may be a later one, so halve what is left.
+                known = found
+                reach = (until - found + 1) // 2
             elif probe == known:
                 break
-            else:
-                until, reach = probe, min(reach * 8, (probe - known + 1) // 2)
+            else:  # There is none after the probe, so reach further back, but at most half way to `known`.
+                until = probe
+                reach = min(reach * 8, (probe - known + 1) // 2)
         return known
 
 
@@ -42,5 +44,6 @@ class Every(Timetable):
         self._step, self._start = step, start
 
     def after(self, instant: int) -> int | None:
-        found = self._start + max(0, (instant - self._start) // self._step + 1) * self._step
+        steps = max(0, (instant - self._start) // self._step + 1)
+        found = self._start + steps * self._step
         return found if found <= LAST_INSTANT else None

@@ -1,4 +1,8 @@
-"""Time zones, over whole seconds: from 1970 UTC for an instant, from 1970 on the wall for a wall time."""
+"""Time zones, in whole seconds.
+
+An instant counts from the start of 1970 in UTC. A wall time is what the zone's clocks show, counted from the moment
+when they showed the start of 1970.
+"""
 
 import re
 from bisect import bisect_left
@@ -44,8 +48,13 @@ class Zone:
         if self._is_utc:
             return [wall]
         shown = WALL_EPOCH + _SECOND * wall
-        first, second = (wall - (self.info.utcoffset(shown.replace(fold=n)) or timedelta()) // _SECOND for n in (0, 1))
-        return [first] if first == second else [first, second] if first < second else []
+        first = wall - (self.info.utcoffset(shown) or timedelta()) // _SECOND
+        second = wall - (self.info.utcoffset(shown.replace(fold=1)) or timedelta()) // _SECOND
+        if first == second:
+            return [first]
+        if first < second:
+            return [first, second]
+        return []
 
     def change(self, before: int, after: int) -> int:
         """The instant at which the offset changes, given one on each side of it."""
@@ -71,7 +80,7 @@ def _offset_name(offset: timedelta) -> str:
 
 
 def tzinfo_named(name: str) -> tzinfo:
-    """For a name that `zone_name` gave."""
+    """The `tzinfo` for a name that `zone_name` gave."""
     if is_offset(name):
         return datetime.strptime(name, "%z").tzinfo or UTC
     return ZoneInfo(name)
@@ -102,7 +111,7 @@ def zone_name(value: object) -> str:
         by_city = [name for each, name in _names().items() if each.endswith(f"/{key}")]
         hint = f" Did you mean {min(by_city)!r}?" if by_city else suggest(typed, _names().values())
     raise InvalidValueError(
-        f"timezone={brief(value)} is no known time zone.{hint} "
+        f"timezone={brief(value)} is not a known time zone.{hint} "
         "Pass an IANA name such as 'Europe/Berlin', or an offset such as '+03:00'."
     )
 
@@ -110,7 +119,8 @@ def zone_name(value: object) -> str:
 def zone_of_start(start: datetime, default: str) -> str | None:
     """The zone that a start_date gives its schedule, if any.
 
-    An offset gives none if it is 0 or is that of the `default` zone then, which also knows daylight saving.
+    A fixed offset gives no zone if it is 0, or if the `default` zone has the same offset at that time. The default
+    is then the better choice, since it also knows about daylight saving.
     """
     region = getattr(start.tzinfo, "key", None) or getattr(start.tzinfo, "zone", None)  # The second is pytz's.
     if isinstance(region, str) and region.casefold() in _names():
@@ -123,7 +133,7 @@ def zone_of_start(start: datetime, default: str) -> str | None:
 
 @lru_cache(maxsize=1024)
 def zone_named(name: str) -> Zone:
-    """For a name that `zone_name` gave, perhaps on another machine."""
+    """The `Zone` for a name that `zone_name` gave, perhaps on another machine."""
     try:
         return Zone(name)
     except ZoneInfoNotFoundError:

@@ -1,28 +1,56 @@
-"""The pytest plugin: an async test that asks for `sim` runs in that simulation, with its async fixtures."""
+"""The pytest plugin: a test that asks for `sim` runs in that simulation, with its function-scoped fixtures.
+
+Every project that has asched installed loads this, so it imports no more of asched until a test asks. Its hooks are
+of the old style, which every pytest and pluggy takes.
+"""
+
+from __future__ import annotations
 
 import inspect
-import re
-import shlex
-from collections.abc import Callable, Generator, Iterator
-from contextlib import ExitStack
-from functools import partial, wraps
-from typing import Any
+import sys
+from collections.abc import Generator, Iterator
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from asched.sim.simulation import Simulation
-
-_BEGUN_BY_FIXTURE = pytest.StashKey[bool]()
+if TYPE_CHECKING:
+    from asched.sim import Simulation
 
 
 @pytest.fixture
 def sim() -> Simulation:
     """The simulation that this test runs in. Override it to return one with other settings."""
+    from asched.sim import Simulation
+
     return Simulation()
 
 
-def _is_async(function: Any) -> bool:
-    return inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
+@pytest.fixture
+def _simulated(request: pytest.FixtureRequest) -> Iterator[None]:
+    """Begins the simulation. It is put before the test's other function-scoped fixtures."""
+    simulation = request.getfixturevalue("sim")
+    from asched.sim.testing import simulating
+
+    with simulating(request.node, simulation):
+        yield
+
+
+@pytest.fixture
+def _sim_seed(request: pytest.FixtureRequest) -> None:
+    """Exists so that --sim-seeds has a fixture to parametrize with the seeds."""
+
+
+def _asks_for_simulation(fixtures: Any) -> bool:
+    """Whether a test's `sim` may be a `Simulation`. A project may well have another fixture of that name."""
+    if not (definitions := fixtures.name2fixturedefs.get("sim")):
+        return False
+    function = inspect.unwrap(definitions[-1].func)
+    if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+        return False
+    # This recognises the `sim` fixture above by its `from asched.sim import Simulation`, so keep that import as it is.
+    imports_it = hasattr(function, "__code__") and "asched.sim" in function.__code__.co_names
+    return imports_it or "sim" in definitions[-1].argnames or "asched.sim.simulation" in sys.modules
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -31,13 +59,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--sim-seeds", type=int, metavar="N", help="run each simulated test with N seeds, from --sim-seed")
 
 
-@pytest.fixture
-def _sim_seed(request: pytest.FixtureRequest) -> None:
-    """Carries the parameter of a sweep."""
-
-
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    if (count := metafunc.config.getoption("sim_seeds")) is not None and "sim" in metafunc.fixturenames:
+    count = metafunc.config.getoption("sim_seeds")
+    if count is not None and _asks_for_simulation(metafunc.definition._fixtureinfo):
         if count < 1:
             raise pytest.UsageError("--sim-seeds must be at least 1")
         first = metafunc.config.getoption("sim_seed") or 0
@@ -46,93 +70,65 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 
 def pytest_collection_modifyitems(items: list[Any]) -> None:
+    for item in items:
+        if isinstance(item, pytest.Function) and _asks_for_simulation(item._fixtureinfo):
+            _put_simulation_first(item)
+            _suppress_hypothesis_warning(item)
+
+
+def _put_simulation_first(item: pytest.Function) -> None:
+    """pytest sets fixtures up in the order of their names, in which those of a wider scope come first."""
+    if "_simulated" not in item.fixturenames:  # The cases of a parametrized test share the list.
+        definitions = item._fixtureinfo.name2fixturedefs
+        wider = [
+            name for name in item.fixturenames if name in definitions and definitions[name][-1].scope != "function"
+        ]
+        position = item.fixturenames.index(wider[-1]) + 1 if wider else 0
+        item.fixturenames.insert(position, "_simulated")
+
+
+def _suppress_hypothesis_warning(item: pytest.Function) -> None:
     """Each of Hypothesis's examples gets a fresh simulation, so its warning about fixtures is not for `sim`."""
-    for item in (item for item in items if isinstance(item, pytest.Function)):
-        test: Any = getattr(item.obj, "__func__", item.obj)
-        current = getattr(test, "_hypothesis_internal_use_settings", None)
-        if current is not None and "sim" in item.fixturenames and _spares_the_warning(item):
-            from hypothesis import HealthCheck, settings
+    test: Any = getattr(item.obj, "__func__", item.obj)
+    if (current := getattr(test, "_hypothesis_internal_use_settings", None)) is None:
+        return
+    from hypothesis import HealthCheck, settings
 
-            suppressed = [*current.suppress_health_check, HealthCheck.function_scoped_fixture]
-            test._hypothesis_internal_use_settings = settings(current, suppress_health_check=suppressed)
-
-
-def _spares_the_warning(item: pytest.Function) -> bool:
-    """Beside an async fixture, the test is refused with a clearer reason."""
-    fixtures = [each[-1].func for each in item._fixtureinfo.name2fixturedefs.values()]
-    return item._fixtureinfo.argnames == ("sim",) or any(map(_is_async, fixtures))
+    if item._fixtureinfo.argnames == ("sim",):
+        suppressed = [*current.suppress_health_check, HealthCheck.function_scoped_fixture]
+        test._hypothesis_internal_use_settings = settings(current, suppress_health_check=suppressed)
 
 
-def _prepare(simulation: Simulation, item: Any) -> None:
-    swept = item.callspec.params.get("_sim_seed") if hasattr(item, "callspec") else None
-    seed = item.config.getoption("sim_seed") if swept is None else swept
-    simulation.seed = simulation.seed if seed is None else seed
-    test = item.nodeid if swept is None else re.sub(rf"\[seed{swept}\]|-seed{swept}\b|\bseed{swept}-", "", item.nodeid)
-    simulation._replay = f"pytest {shlex.quote(test)} --sim-seed {simulation.seed}"
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_setup(item: pytest.Item) -> Generator[None, object, None]:
+    if "_simulated" not in getattr(item, "fixturenames", ()):
+        yield
+        return
+    from asched.sim.testing import no_real_stores
+
+    with no_real_stores():
+        yield
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> Generator[None, object, object]:
-    if not isinstance(simulation := pyfuncitem.funcargs.get("sim"), Simulation):
-        return (yield)
-    _prepare(simulation, pyfuncitem)
-    hypothesis = getattr(pyfuncitem.obj, "hypothesis", None)
-    holder, attribute = (pyfuncitem, "obj") if hypothesis is None else (hypothesis, "inner_test")
-    outer = getattr(holder, attribute)
-    test = inspect.unwrap(outer, stop=_is_async)  # pytest-asyncio may have put a plain function around it.
-    if not _is_async(test):
-        return (yield)
-    begun = pyfuncitem.stash.get(_BEGUN_BY_FIXTURE, False)
-    if begun and hypothesis is not None:
-        pytest.fail("Async fixtures would be shared by Hypothesis's examples. Enter the scheduler in the test.", False)
-
-    @wraps(test)
-    def run_test(*args: Any, **kwargs: Any) -> None:
-        __tracebackhide__ = True
-        if begun:
-            simulation._step(partial(test, *args, **kwargs))
-        else:
-            simulation.run(lambda _: test(*args, **kwargs))
-
-    setattr(holder, attribute, run_test)
-    try:
-        return (yield)
-    finally:
-        setattr(holder, attribute, outer)
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_fixture_setup(fixturedef: Any, request: Any) -> Generator[None, object, None]:
+    if fixturedef.scope != "function":
+        before = _engines()
+        yield
+        fixturedef._asched_entered = _engines() - before
+        return
+    test = getattr(request.node, "_asched_test", None)
+    with nullcontext() if test is None else test.around_fixture(fixturedef, request.instance):
+        yield
 
 
-@pytest.hookimpl(wrapper=True, tryfirst=True)
-def pytest_fixture_setup(fixturedef: Any, request: Any) -> Generator[None, object, object]:
-    """On any other loop, a fixture that enters a scheduler would open its real store."""
-    function = fixturedef.func
-    if not (_is_async(function) and fixturedef.scope == "function" and "sim" in request.fixturenames):
-        return (yield)
-    makes_sim = any(link.fixturename == "sim" for link in request._iter_chain())
-    if makes_sim or not isinstance(simulation := request.getfixturevalue("sim"), Simulation):
-        return (yield)
-    if not request.node.stash.get(_BEGUN_BY_FIXTURE, False):
-        _prepare(simulation, request.node)
-        stack = ExitStack()
-        stack.enter_context(simulation._running())
-        request.node.addfinalizer(stack.close)
-        request.node.stash[_BEGUN_BY_FIXTURE] = True
-    if inspect.ismethod(function) and request.instance is not None:
-        fixturedef.func = _plain_fixture(function.__func__.__get__(request.instance), simulation)
-    else:
-        fixturedef.func = _plain_fixture(function, simulation)
-    try:
-        return (yield)
-    finally:
-        fixturedef.func = function
+def _engines() -> set[Any]:
+    world = sys.modules.get("asched.engine.world")
+    return set() if world is None else set(world.World.current.engines)
 
 
-def _plain_fixture(function: Callable[..., Any], simulation: Simulation) -> Callable[..., Iterator[object]]:
-    def fixture(*_: object, **arguments: Any) -> Iterator[object]:
-        if inspect.iscoroutinefunction(function):
-            yield simulation._step(partial(function, **arguments))
-        else:
-            steps = function(**arguments)
-            yield simulation._step(partial(anext, steps))
-            simulation._step(lambda: anext(steps, None))
-
-    return fixture
+@pytest.hookimpl(hookwrapper=True)
+def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> Generator[None, object, None]:
+    test = getattr(pyfuncitem, "_asched_test", None)
+    with nullcontext() if test is None else test.around_call():
+        yield

@@ -8,6 +8,7 @@ from asched.errors import InvalidValueError, brief
 
 MEMORY = ":memory:"
 
+DEFAULT_SCHEMA = "asched"
 _SSL_MODES = {"true": "require", "false": "disable"}
 # Options of SQLAlchemy and libpq that asyncpg would hand to the server. asched has its own settings for these.
 _NOT_FOR_ASYNCPG = re.compile(
@@ -21,6 +22,7 @@ class Url(str):
 
     secret: str
     database: str
+    schema: str
     by_host: list[str]
     """For each of its hosts, a URL that asyncpg reads. These have the password too."""
 
@@ -43,8 +45,12 @@ class Url(str):
                 "percent-encode any of @ / ? # [ ] in the password, as urllib.parse.quote(password, safe='') does."
             )
         options = _options(parts.query)
+        schema = _schema_in(options)
+        options = [(name, value) for name, value in options if name != "schema"]
+        shown_schema = "" if schema == DEFAULT_SCHEMA else f"?schema={schema}"
         listed = {} if hosts else _listed_hosts(options)
-        url = super().__new__(cls, f"postgresql://{hosts or ','.join(listed)}{parts.path}")
+        url = super().__new__(cls, f"postgresql://{hosts or ','.join(listed)}{parts.path}{shown_schema}")
+        url.schema = schema
         url.secret, url.database = f"postgresql://{rest}", unquote(parts.path[1:])
         user = parts.netloc.removesuffix(hosts)
         if listed:
@@ -59,9 +65,20 @@ def _options(query: str) -> list[tuple[str, str]]:
     """With SQLAlchemy's spelling of sslmode."""
     return [
         ("sslmode", _SSL_MODES.get(value.lower(), value.lower())) if name == "ssl" else (name, value)
-        for name, value in parse_qsl(query)
-        if not _NOT_FOR_ASYNCPG.fullmatch(name)
+        for name, value in parse_qsl(query, keep_blank_values=True)
+        if (value or name == "schema") and not _NOT_FOR_ASYNCPG.fullmatch(name)
     ]
+
+
+def _schema_in(options: list[tuple[str, str]]) -> str:
+    """In lower case, as PostgreSQL reads a name without quotes."""
+    [*others, schema] = {value.strip().lower() for name, value in options if name == "schema"} or [DEFAULT_SCHEMA]
+    if others or not re.fullmatch(r"(?!pg_)[a-z_][a-z0-9_]{0,62}", schema):
+        raise InvalidValueError(
+            "The schema in the store's URL is not allowed. Give one name of up to 63 letters, digits and underscores, "
+            "which begins with neither a digit nor pg_."
+        )
+    return schema
 
 
 def _listed_hosts(options: list[tuple[str, str]]) -> dict[str, list[tuple[str, str]]]:
@@ -91,6 +108,8 @@ def store_address(store: object) -> str:
         raise InvalidValueError("The store's URL cannot be read. It must begin with postgresql://, with two slashes.")
     if scheme := re.match(r"\s*([\w+.:-]*?)://", address):
         raise InvalidValueError(f"There is no store for {brief(scheme[1])} URLs. {_CURE}")
+    if "?schema=" in address:
+        raise InvalidValueError("?schema= is for PostgreSQL. On SQLite, give each application a file of its own.")
     return MEMORY if address.strip().lower() == MEMORY else address
 
 

@@ -1,10 +1,29 @@
-"""What the engine asks of a store. A store holds no rules: it finds rows and writes them."""
+"""What asched asks of a store. A store holds no rules: it finds rows and writes them."""
 
-from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Mapping, Sequence
 from contextlib import asynccontextmanager
-from typing import Any, Protocol, TypeVar
+from enum import Enum, auto
+from typing import Any, NamedTuple, Protocol, TypeVar
 
-from asched.core.rows import DefinitionRow, Entry, JobRow, JobState, Lease, NodeRow, Part
+from asched.base.names import key_of
+from asched.core.rows import (
+    AddressedEvent,
+    ChainCopy,
+    Claim,
+    DefinitionRow,
+    Entry,
+    EventRow,
+    JobRow,
+    JobSpec,
+    JobState,
+    Lane,
+    Lease,
+    NodeRow,
+    Rank,
+    StepResult,
+    WaitingEvent,
+)
+from asched.errors import StoreError
 
 T = TypeVar("T")
 
@@ -14,33 +33,238 @@ NO_LIMIT = 2**30
 Change = tuple[JobRow | None, JobRow | None]
 """A job before and after. `None` on the left makes it, `None` on the right drops it."""
 DefinitionChange = tuple[DefinitionRow | None, DefinitionRow | None]
+Position = tuple[int, int]
+"""A place in an index. Its second number is a row's id."""
+Room = Callable[[Lane], int]
+"""Says how many jobs to take from a lane, at most."""
 
 
-def use_changes(
-    changes: Iterable[Change | DefinitionChange],
-) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]:
-    """The pairs for `users_of` that `changes` remove, and those that they add."""
-    removed, added = [], []
-    for old, new in changes:
-        if (old.uses if old else ()) != (new.uses if new else ()):
-            removed += [(used, old.key) for used in old.uses] if old else []
-            added += [(used, new.key) for used in new.uses] if new else []
-    return removed, added
+class Lock(Enum):
+    """What a write does to the rows that it reads, until it ends. It matters only where writes overlap."""
+
+    NONE = auto()
+    USE = auto()
+    """Others may change the row, but cannot lock it exclusively."""
+    CHANGE = auto()
+    """Others may use the row, but cannot change it."""
+    EXCLUSIVE = auto()
+    EXCLUSIVE_IF_FREE = auto()
+    """Rows that others have locked are left out."""
 
 
-class Transaction(Protocol):
-    """A view of a store that sees its own writes.
+class LockedError(StoreError):
+    """Another transaction held a row for longer than the write was willing to wait. Nothing was written."""
 
-    In a read it is a snapshot. In a write, nobody else changes a definition, a node or a count of claims that it
-    has read, nor a job that it got from `jobs`, `due_jobs` or `marked_after`. If it changes a node, it is alone.
-    """
+
+class Versions(NamedTuple):
+    """What tells a node that it has more to read."""
+
+    nodes: int | None
+    """It changes whenever a node joins or leaves. `None` if the node that asks is not in the store."""
+    has_changed_definitions: bool
+    has_outbox: bool
+
+
+class JobFilter(NamedTuple):
+    """All texts are keys, or parts of keys."""
+
+    state: JobState | None = None
+    search: str = ""
+    prefix: str = ""
+    tasks: frozenset[str] | None = None
+    """The names that one task has. A chain's name will do too."""
+    job_class: str | None = None
+
+    def matches(self, job: JobRow) -> bool:
+        return (
+            job.step is None
+            and self.state in (None, job.state)
+            and self.search in job.key
+            and job.key.startswith(self.prefix)
+            and (self.tasks is None or key_of(job.spec.job_action) in self.tasks)
+            and (self.job_class is None or key_of(job.spec.job_class or "") == self.job_class)
+        )
+
+
+class JobStorage(Protocol):
+    async def jobs(self, keys: Collection[str], lock: Lock = Lock.EXCLUSIVE) -> dict[str, JobRow]:
+        """Those of the jobs that exist, by key."""
+
+    async def jobs_by_id(self, ids: Collection[int], lock: Lock) -> list[JobRow]: ...
+
+    async def save(self, changes: Sequence[Change], entries: Sequence[Entry]) -> None:
+        """Writes jobs, each at most once, and appends history. A new job never replaces one with the same id."""
+
+    async def scan_jobs(self, after: int, limit: int) -> list[JobRow]:
+        """The oldest jobs and steps with an id over `after`."""
+
+    async def list_jobs(self, wanted: JobFilter, before: int | None, limit: int) -> list[JobRow]:
+        """The newest jobs that match and have an id under `before`, oldest first."""
+
+    async def unreadable_jobs(self, limit: int) -> list[JobRow]:
+        """Those among the newest `limit` jobs whose rows cannot be read, as far as they can be salvaged."""
+
+    async def count_jobs(self) -> dict[str, int]:
+        """By state, for the states that some job has. Steps are left out."""
+
+    async def due_jobs(self, now: int, room: Room, limit: int, last: Rank = Rank.PRIORITY_5) -> list[JobRow]:
+        """Locks the first jobs due by `now`, by rank (up to `last`), then due time, then id."""
+
+    async def next_due(self, now: int) -> int | None:
+        """When the next job falls due after `now`. Lanes that have a due job may be left out."""
+
+    async def claimed(self, before: int | None, limit: int) -> list[JobRow]:
+        """The newest jobs and steps that have a claim and an id under `before`, oldest first."""
+
+    async def running_chains(self) -> list[JobRow]:
+        """The jobs and steps that are running a chain, oldest first."""
+
+    async def claims_of(self, node: int) -> dict[str, Claim]:
+        """By their jobs' keys, oldest job first. It reads no definition, since nodes ask often."""
+
+    async def claims_by_lane(self) -> dict[Lane, int]:
+        """How many claims all nodes hold. Another write that asks waits until this one has ended."""
+
+    async def marked_after(self, instant: int, limit: int) -> list[JobRow]:
+        """Locks some jobs whose `clock_mark` is later than `instant`."""
+
+
+class DefinitionStorage(Protocol):
+    async def definitions(self, keys: Collection[str], lock: Lock = Lock.NONE) -> dict[str, DefinitionRow]:
+        """Those of the definitions that exist, by key."""
+
+    async def list_definitions(self, kind: type | None) -> list[DefinitionRow]:
+        """Those with that class of spec, oldest first."""
+
+    async def changed_definitions(self) -> list[DefinitionRow]:
+        """Those whose `changed_at` is set, oldest first."""
+
+    async def save_definitions(self, changes: Sequence[DefinitionChange]) -> None: ...
+
+    async def definitions_using(self, keys: Collection[str]) -> list[str]:
+        """The sorted keys of the definitions that have any of `keys` in their `uses`."""
+
+    async def keys_used_by_jobs(self, keys: Collection[str]) -> set[str]: ...
+
+    async def jobs_using(self, key: str, below: int, after: Position | None, limit: int) -> list[Position]:
+        """The first jobs that use a version of the definition that is `below` this: the version, and the job's id."""
+
+    async def taken_keys(self, keys: Collection[str]) -> set[str]:
+        """Those that a job or a definition has."""
+
+    async def keys(self, limit: int) -> list[str]:
+        """The keys of all definitions, and of the newest `limit` jobs."""
+
+
+class HistoryStorage(Protocol):
+    async def history(
+        self, key: str | None, runs_only: bool, before: int | None, limit: int, status: str | None = None
+    ) -> list[tuple[int, Entry]]:
+        """The newest entries with an id under `before`, oldest first, with their ids."""
+
+    async def scan_history(self, after: int, limit: int) -> list[tuple[int, Entry]]:
+        """The oldest entries with an id over `after`."""
+
+    async def history_classes(self) -> list[str | None]:
+        """The classes that entries have, in order. `None` is for those that have no class."""
+
+    async def purge(
+        self, job_class: str | None, through: int, after: Position | None, limit: int
+    ) -> tuple[int, Position | None]:
+        """Deletes up to `limit` entries that were written at or before `through`, and says how many.
+
+        Pass the position that it gives as `after` next time. It spares PostgreSQL a walk past the deleted rows.
+        """
+
+    async def purge_job(
+        self, key: str, through: int, after: Position | None, limit: int
+    ) -> tuple[int, Position | None]: ...
+
+
+class ChainStorage(Protocol):
+    async def add_chain_copy(self, copy: ChainCopy) -> None: ...
+
+    async def chain_copy(self, run_id: str) -> ChainCopy: ...
+
+    async def add_step_results(self, results: Sequence[StepResult]) -> None: ...
+
+    async def step_results(self, run_id: str, after: int, limit: int) -> list[tuple[int, StepResult]]:
+        """The oldest with an id over `after`, with their ids. Where writes overlap, a lower id may come later."""
+
+    async def count_step_results(self, run_id: str, through: int) -> int: ...
+
+    async def delete_chain_run(self, run_id: str) -> None:
+        """Deletes its copy and its results."""
+
+
+class EventStorage(Protocol):
+    async def listeners(self, events: Collection[str]) -> list[tuple[str, str]]:
+        """Sorted pairs of one of these events' keys, and the key of a job or step that listens for it."""
+
+    async def add_events(self, events: Sequence[WaitingEvent]) -> None: ...
+
+    async def waiting_events(self, job: int, after: int, limit: int) -> list[tuple[int, EventRow]]:
+        """The oldest with an id over `after`, with their ids."""
+
+    async def delete_events(self, job: int, through: int | None = None) -> int:
+        """Deletes them up to that id, or all, and says how many."""
+
+    async def purge_events(self, through: int, limit: int) -> dict[int, int]:
+        """Deletes up to `limit` that were raised no later than `through`, and counts them by their job's id."""
+
+    async def add_to_outbox(self, events: Sequence[AddressedEvent]) -> None: ...
+
+    async def outbox(self, after: int, limit: int) -> list[tuple[int, AddressedEvent]]:
+        """Locks the oldest with an id over `after`, and gives them with their ids."""
+
+    async def delete_from_outbox(self, ids: Collection[int]) -> None: ...
+
+
+class NodeStorage(Protocol):
+    async def lock_membership(self) -> None:
+        """Keeps other nodes from joining or leaving until this write ends. Call it before you change a node."""
+
+    async def lock_node(self, node: int, lock: Lock) -> None:
+        """A node has `Lock.USE` on itself while it claims. Whoever removes it for dead has `Lock.EXCLUSIVE`."""
+
+    async def versions(self, node: int) -> Versions: ...
+
+    async def nodes(self) -> list[NodeRow]:
+        """In the order of their ids."""
+
+    async def put_node(self, node: NodeRow, lease: Lease) -> None:
+        """Adds a node. One that is there already is replaced, and keeps its lease."""
+
+    async def remove_node(self, node: int) -> None: ...
+
+    async def leases(self) -> list[Lease]:
+        """One for each node, in the order of their ids."""
+
+    async def heartbeat(self, node: int, at: int | None) -> None:
+        """Adds one to the heartbeats of a node's lease and sets its `renewed_at`, if the node is there."""
+
+    async def update_lease(self, node: int, **fields: int | None) -> None:
+        """Sets these fields of a node's lease, if the node is there."""
+
+    async def task_names(self) -> dict[str, str]:
+        """Every task name that a node has ever registered, by key."""
+
+    async def add_task_names(self, names: Mapping[str, str]) -> None: ...
+
+    async def task_defaults(self, keys: Collection[str]) -> dict[str, JobSpec]:
+        """For those of the tasks that have any."""
+
+    async def put_task_defaults(self, defaults: Mapping[str, JobSpec | None]) -> None: ...
+
+
+class Transaction(JobStorage, DefinitionStorage, HistoryStorage, ChainStorage, EventStorage, NodeStorage, Protocol):
+    """A view of a store that sees its own writes. In a read it is a snapshot, and takes no locks."""
 
     wrote: bool
     overlaps: bool
     """Whether other writes may be under way. Then ids are not committed in their order."""
-
-    async def give_way(self) -> None:
-        """Lets this write fail soon if it has to wait for another's lock, so that it holds up no third one."""
+    uses_outbox: bool = False
+    """Whether its locks may last so long that it should leave events to a node, and lock none of their listeners."""
 
     async def serials(self, count: int) -> Sequence[int]:
         """Numbers that this store has never given out, in rising order."""
@@ -50,151 +274,37 @@ class Transaction(Protocol):
     async def skip_serials(self, last: int) -> None:
         """Numbers up to `last` are not given out any more."""
 
-    async def scan_history(self, after: int, limit: int) -> list[tuple[int, Entry]]:
-        """The oldest entries with an id over `after`."""
-
-    async def scan_jobs(self, after: int, limit: int) -> list[JobRow]:
-        """The oldest jobs and steps with an id over `after`."""
-
-    async def scan_parts(self, after: int, limit: int) -> list[tuple[int, Part]]:
-        """The oldest parts of any owner with an id over `after`."""
-
-    async def jobs(self, keys: Collection[str]) -> dict[str, JobRow]:
-        """Those of the jobs that exist, by key."""
-
-    async def kept_locked(self, keys: Collection[str]) -> set[str]:
-        """Those of the jobs that others have locked, if this operation has already waited in vain for a lock."""
-
-    async def list_jobs(self, state: JobState | None, before: int | None, limit: int, search: str = "") -> list[JobRow]:
-        """The newest jobs with an id under `before` and `search` in their key, oldest first. Steps are left out."""
-
-    async def unreadable_jobs(self, limit: int) -> list[JobRow]:
-        """Those among the newest `limit` jobs whose rows cannot be read, as far as they can be salvaged."""
-
-    async def keys(self, limit: int) -> list[str]:
-        """The keys of all definitions, and of the newest `limit` jobs."""
-
-    async def count_jobs(self) -> dict[str, int]:
-        """By state, for the states that some job has. Steps are left out."""
-
-    async def claimed(self, before: int | None, limit: int) -> list[JobRow]:
-        """The same for the jobs and steps that have a claim."""
-
-    async def due_jobs(self, now: int, room: Callable[[str], int], limit: int, lowest: int = 5) -> list[JobRow]:
-        """The first jobs due by `now`, by priority (down to `lowest`), then due time, then id.
-
-        `room` says how many to take from a lane, at most.
-        """
-
-    async def claims_by_lane(self) -> dict[str, int]:
-        """How many claims all nodes but 0 hold."""
-
-    async def next_due(self, now: int) -> int | None:
-        """When the next job falls due after `now`. Lanes that have a due job may be left out."""
-
-    async def claimed_by(self, node: int) -> list[JobRow]:
-        """The jobs on which a node has a claim, oldest first."""
-
-    async def marked_after(self, instant: int, limit: int) -> list[JobRow]:
-        """Some jobs whose `clock_mark` is later than `instant`."""
-
-    async def save(self, changes: Sequence[Change], entries: Sequence[Entry]) -> None:
-        """Writes jobs, each at most once, and appends history. A new job never replaces one with the same id."""
-
-    async def definitions(self, keys: Collection[str]) -> dict[str, DefinitionRow]:
-        """Those of the definitions that exist, by key."""
-
-    async def list_definitions(self, kind: type | None) -> list[DefinitionRow]:
-        """Those with that class of spec, oldest first."""
-
-    async def save_definitions(self, changes: Sequence[DefinitionChange]) -> None: ...
-
-    async def users_of(self, keys: Collection[str]) -> list[tuple[str, str]]:
-        """Sorted pairs of one of `keys` and the key of a job or definition that has it in its `uses`."""
-
-    async def history(
-        self, key: str | None, runs_only: bool, before: int | None, limit: int
-    ) -> list[tuple[int, Entry]]:
-        """The newest entries with an id under `before`, oldest first, with their ids."""
-
-    async def purge(self, through: int, job_class: str, limit: int) -> int:
-        """Deletes up to `limit` entries of a class that were written at or before `through`, and says how many."""
-
-    async def purge_job(self, through: int, key: str, limit: int) -> int: ...
-
-    async def history_classes(self) -> list[str]:
-        """The classes that entries have, sorted."""
-
-    async def add_parts(self, parts: Sequence[Part]) -> None: ...
-
-    async def parts(self, owner: str, after: int, limit: int) -> list[tuple[int, Part]]:
-        """The oldest parts with an id over `after`, with their ids. One with a lower id may be committed later."""
-
-    async def count_parts(self, owner: str, through: int) -> int: ...
-
-    async def delete_parts(self, owner: str, through: int | None = None) -> int: ...
-
-    async def purge_parts(self, through: int, limit: int) -> dict[str, int]:
-        """Deletes up to `limit` parts whose `at` is set and no later than `through`, and counts them by owner."""
-
-    async def task_names(self) -> dict[str, str]:
-        """Every task name that a node has ever registered, by key."""
-
-    async def add_task_names(self, names: Mapping[str, str]) -> None: ...
-
-    async def nodes(self) -> list[NodeRow]:
-        """In the order of their ids."""
-
-    async def nodes_version(self, node: int) -> int | None:
-        """A number that changes whenever `nodes` does; `None` if `node` is not among them."""
-
-    async def put_node(self, node: NodeRow, lease: Lease) -> None:
-        """Adds a node. One that is there already is replaced and keeps its lease."""
-
-    async def remove_node(self, node: int) -> None: ...
-
-    async def leases(self) -> list[Lease]:
-        """One for each node, in the order of their ids."""
-
-    async def renew(self, node: int, at: int | None) -> None:
-        """Adds one to a node's beats, if the node is there."""
-
-    async def mark_lease(self, node: int, **marks: int) -> None:
-        """Sets fields of a node's `LeaseMarks`, if the node is there."""
-
 
 Operation = Callable[[Transaction], Coroutine[Any, Any, T]]
-"""The body of a transaction. It awaits nothing but the transaction, so a store may run it in a thread.
-
-It keeps nothing outside itself but its result, so a store may undo it and run it again.
-"""
+"""The body of a transaction. See `asched.operations`."""
 
 
 class Store(Protocol):
-    """One scheduler's way to a store. Trouble with the medium is a `StoreError`."""
+    """One client's way to a store. Trouble with the file or the server is a `StoreError`."""
 
     @property
     def shared(self) -> bool:
         """Whether other processes may be using it, in real time."""
 
     @property
-    def presence(self) -> int:
-        """Where the kernel can tell others that this process has the store open, a number for that. Else 0."""
+    def process_lock(self) -> int | None:
+        """The number of a lock by which the kernel can tell others that this process has the store open."""
 
-    def is_gone(self, presence: int) -> bool:
-        """Whether it is certain that the process with this `presence` has ended, or closed the store."""
+    def is_gone(self, process_lock: int | None) -> bool:
+        """Whether it is certain that the process with that lock has ended, or has closed the store."""
 
-    async def open(self) -> None: ...
+    async def open(self, *, for_writing: bool = True) -> None:
+        """Makes the store if it is missing. Unless it is opened for writing, a migration waits for the first write."""
 
     async def close(self) -> None: ...
 
     async def read(self, operation: Operation[T]) -> T: ...
 
-    async def write(self, operation: Operation[T]) -> T:
+    async def write(self, operation: Operation[T], patience: float | None = None) -> T:
         """Returns once all that `operation` wrote is durable. If that raises, nothing is written.
 
-        Writes take effect in the order of the calls, but for one that waits for a lock.
-        One whose caller is cancelled may still do so.
+        Writes take effect in the order of the calls, but for one that waits for a locked row. After `patience`
+        seconds of that, it raises `LockedError`. A write whose caller is cancelled may still take effect.
         """
 
     async def write_through(self, connection: object, operation: Operation[T]) -> T:
@@ -205,8 +315,8 @@ class Store(Protocol):
 
 
 @asynccontextmanager
-async def opened(store: Store) -> AsyncIterator[Store]:
-    await store.open()
+async def opened(store: Store, *, for_writing: bool = True) -> AsyncIterator[Store]:
+    await store.open(for_writing=for_writing)
     try:
         yield store
     finally:

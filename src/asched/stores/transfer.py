@@ -1,62 +1,108 @@
 """Copies the contents of one store into an empty one."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
 from typing import Any
 
-from asched.stores.protocol import Operation, Transaction
+from asched.core.rows import Entry, JobRow, WaitingEvent
+from asched.stores.protocol import Operation, T, Transaction
 
 _PAGE = 500
 
-Run = Callable[[Operation[Any]], Awaitable[Any]]
+RunOperation = Callable[[Operation[Any]], Awaitable[Any]]
 """Runs an operation on a store."""
 
 
-async def _in_pages(
-    read: Run,
-    write: Run,
-    scan: Callable[[int, Transaction], Any],
-    put: Callable[[list[tuple[int, Any]], Transaction], Any],
-) -> int:
-    after = count = 0
-    while page := await read(partial(scan, after)):
-        await write(partial(put, page))
-        after, count = page[-1][0], count + len(page)
-    return count
-
-
-async def copy_store(read: Run, write: Run, *, whole: bool) -> tuple[int, int]:
+async def copy_store(read: RunOperation, write: RunOperation, *, whole: bool) -> tuple[int, int]:
     """Unless it is `whole`, nodes and history stay behind. The source must not change meanwhile.
 
     Gives the number of jobs with their steps, and of history entries.
     """
-    last = await read(lambda tx: tx.last_serial())
-    definitions = await read(lambda tx: tx.list_definitions(None))
-    names = await read(lambda tx: tx.task_names())
-    nodes, leases = (await read(lambda tx: tx.nodes()), await read(lambda tx: tx.leases())) if whole else ([], [])
+    await _copy_definitions(read, write)
+    await _in_pages(read, write, lambda after, tx: tx.outbox(after, _PAGE), lambda page, tx: tx.add_to_outbox(page))
+    entries = 0
+    if whole:
+        await _copy_nodes(read, write)
+        entries = await _in_pages(read, write, _scan_history, _add_history)
+    jobs = after = 0
+    while page := await read(partial(_scan_jobs, after)):
+        await write(partial(_add_jobs, page))
+        for job in page:
+            if job.backlog:
+                await _copy_waiting_events(read, write, job.id)
+            if job.chain_run is not None and job.step is None:
+                await _copy_chain_run(read, write, job.chain_run.id)
+        jobs, after = jobs + len(page), page[-1].id
+    return jobs, entries
 
-    async def begin(tx: Transaction) -> None:
-        await tx.skip_serials(last)
-        await tx.add_task_names(names)
+
+async def _in_pages(
+    read: RunOperation,
+    write: RunOperation,
+    scan: Callable[[int, Transaction], Coroutine[Any, Any, list[tuple[int, T]]]],
+    add: Callable[[list[T], Transaction], Coroutine[Any, Any, None]],
+) -> int:
+    after = copied = 0
+    while page := await read(partial(scan, after)):
+        await write(partial(add, [row for _, row in page]))
+        after, copied = page[-1][0], copied + len(page)
+    return copied
+
+
+async def _copy_definitions(read: RunOperation, write: RunOperation) -> None:
+    last_serial = await read(lambda tx: tx.last_serial())
+    definitions = await read(lambda tx: tx.list_definitions(None))
+    task_names = await read(lambda tx: tx.task_names())
+    task_defaults = await read(lambda tx: tx.task_defaults(task_names))
+
+    async def add(tx: Transaction) -> None:
+        await tx.skip_serials(last_serial)
+        await tx.add_task_names(task_names)
+        await tx.put_task_defaults(task_defaults)
         await tx.save_definitions([(None, row) for row in definitions])
-        for node, lease in zip(nodes, leases, strict=True):  # Dead ones, so that their runs are recovered.
+
+    await write(add)
+
+
+async def _copy_nodes(read: RunOperation, write: RunOperation) -> None:
+    """They are dead. In the copy, their runs are recovered as after a crash."""
+    nodes, leases = await read(lambda tx: tx.nodes()), await read(lambda tx: tx.leases())
+
+    async def add(tx: Transaction) -> None:
+        for node, lease in zip(nodes, leases, strict=True):
             await tx.put_node(node, lease)
 
-    async def scan_jobs(after: int, tx: Transaction) -> list[tuple[int, Any]]:
-        return [(job.id, job) for job in await tx.scan_jobs(after, _PAGE)]
+    await write(add)
 
-    await write(begin)
-    entries = whole and await _in_pages(
-        read,
-        write,
-        lambda after, tx: tx.scan_history(after, _PAGE),
-        lambda page, tx: tx.save([], [entry for _, entry in page]),
-    )
+
+async def _copy_waiting_events(read: RunOperation, write: RunOperation, job: int) -> None:
     await _in_pages(
         read,
         write,
-        lambda after, tx: tx.scan_parts(after, _PAGE),
-        lambda page, tx: tx.add_parts([part for _, part in page]),
+        lambda after, tx: tx.waiting_events(job, after, _PAGE),
+        lambda events, tx: tx.add_events([WaitingEvent(job, event) for event in events]),
     )
-    jobs = await _in_pages(read, write, scan_jobs, lambda page, tx: tx.save([(None, job) for _, job in page], []))
-    return jobs, int(entries)
+
+
+async def _copy_chain_run(read: RunOperation, write: RunOperation, run_id: str) -> None:
+    copy = await read(lambda tx: tx.chain_copy(run_id))
+    await write(lambda tx: tx.add_chain_copy(copy))
+    await _in_pages(
+        read, write, lambda after, tx: tx.step_results(run_id, after, _PAGE), lambda page, tx: tx.add_step_results(page)
+    )
+
+
+async def _scan_history(after: int, tx: Transaction) -> list[tuple[int, Entry]]:
+    return await tx.scan_history(after, _PAGE)
+
+
+async def _add_history(entries: list[Entry], tx: Transaction) -> None:
+    await tx.save([], entries)
+
+
+async def _scan_jobs(after: int, tx: Transaction) -> list[JobRow]:
+    return await tx.scan_jobs(after, _PAGE)
+
+
+async def _add_jobs(jobs: list[JobRow], tx: Transaction) -> None:
+    await tx.save([(None, job) for job in jobs], [])

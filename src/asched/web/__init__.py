@@ -1,6 +1,6 @@
 """The dashboard: an ASGI application, to mount under any prefix."""
 
-from asched import Scheduler
+from asched import Client
 from asched.errors import needing
 
 with needing("web"):
@@ -16,8 +16,11 @@ from asched.web.pages import Pages
 __all__ = ["dashboard"]
 
 
-def dashboard(scheduler: Scheduler, *, token: str | None = None, authorize: Authorize | None = None) -> Starlette:
-    """Give it a `token`, or an `authorize(request)` that returns True. Enter the scheduler yourself."""
+def dashboard(scheduler: Client, *, token: str | None = None, authorize: Authorize | None = None) -> Starlette:
+    """Give it a `token`, or an `authorize(request)` that returns True to let a request in.
+
+    `scheduler` is a `Scheduler` or a `Client`. The dashboard does not enter it: do that in your lifespan.
+    """
     check_access(token, authorize)
     pages = Pages(scheduler)
     return Starlette(

@@ -5,11 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from asched import Chain
-from asched.names import key_of
+from asched.base.names import key_of
 
+# In pixels.
 WIDTH, HEIGHT = 150, 44
-_ACROSS, _DOWN = 200, 60
-_DRAWN = 200
+_COLUMN_SPACING, _ROW_SPACING = 200, 60
+_MARGIN = 2
+
+_STEPS_DRAWN = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,28 +31,45 @@ class Graph:
 
     @property
     def size(self) -> tuple[int, int]:
-        return max(box.x for box in self.boxes) + WIDTH + 4, max(box.y for box in self.boxes) + HEIGHT + 4
+        width = max(box.x for box in self.boxes) + WIDTH + 2 * _MARGIN
+        height = max(box.y for box in self.boxes) + HEIGHT + 2 * _MARGIN
+        return width, height
 
 
 def graph(chain: Chain, states: Mapping[str, str]) -> Graph:
-    """`states` goes by the steps' keys. An arrow leads from each step that a rule mentions to those that it starts."""
-    names = {key_of(step.name): step.name for step in chain.steps[:_DRAWN]}
+    """`states` has each step's state, by the step's key."""
+    names = {key_of(step.name): step.name for step in chain.steps[:_STEPS_DRAWN]}
+    edges = [(earlier, later) for earlier, later in _edges(chain) if earlier in names and later in names]
+    columns = _columns(list(names), edges)
+    boxes = {}
+    boxes_in_column = Counter[int]()
+    for key, name in names.items():
+        column = columns[key]
+        x = _MARGIN + _COLUMN_SPACING * column
+        y = _MARGIN + _ROW_SPACING * boxes_in_column[column]
+        boxes[key] = Box(name, states.get(key, "NOT_STARTED"), x, y)
+        boxes_in_column[column] += 1
+    arrows = [(boxes[earlier], boxes[later]) for earlier, later in edges if earlier != later]
+    return Graph(list(boxes.values()), arrows, left_out=len(chain.steps) - len(names))
+
+
+def _edges(chain: Chain) -> list[tuple[str, str]]:
+    """Pairs of step keys, each pair once. A rule leads from each step that it mentions to each step that it starts."""
     pairs = [(earlier, step.name) for step in chain.steps for earlier in step.after]
-    pairs += [(earlier, later) for rule in chain.rules or () for earlier in rule.mentions for later in rule.starts]
-    edges = dict.fromkeys(edge for a, b in pairs if set(edge := (key_of(a), key_of(b))) <= names.keys() and a != b)
-    needs: dict[str, set[str]] = {key: set() for key in names}
+    for rule in chain.rules or ():
+        pairs += [(earlier, later) for earlier in rule.mentions for later in rule.starts]
+    return list(dict.fromkeys((key_of(earlier), key_of(later)) for earlier, later in pairs if earlier != later))
+
+
+def _columns(keys: list[str], edges: list[tuple[str, str]]) -> dict[str, int]:
+    """Puts each step one column to the right of the steps that lead to it."""
+    needs: dict[str, set[str]] = {key: set() for key in keys}
     for earlier, later in edges:
         needs[later].add(earlier)
     columns: dict[str, int] = {}
-    while left := [key for key in names if key not in columns]:
-        key = next((key for key in left if needs[key] <= columns.keys()), left[0])  # Rules may go round.
-        columns[key] = 1 + max((columns[each] for each in needs[key] if each in columns), default=-1)
-    boxes, rows = {}, Counter[int]()
-    for key, name in names.items():
-        boxes[key] = Box(
-            name, states.get(key, "NOT_STARTED"), 2 + _ACROSS * columns[key], 2 + _DOWN * rows[columns[key]]
-        )
-        rows[columns[key]] += 1
-    return Graph(
-        list(boxes.values()), [(boxes[a], boxes[b]) for a, b in edges if a != b], len(chain.steps) - len(names)
-    )
+    while unplaced := [key for key in keys if key not in columns]:
+        # Rules may form a cycle. Then no step is ready, and the first one is placed anyway.
+        ready = (key for key in unplaced if needs[key] <= columns.keys())
+        key = next(ready, unplaced[0])
+        columns[key] = max((columns[earlier] + 1 for earlier in needs[key] if earlier in columns), default=0)
+    return columns

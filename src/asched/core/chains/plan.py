@@ -5,34 +5,40 @@ from functools import cached_property
 
 from msgspec import json
 
+from asched.base.names import key_of
 from asched.core.chains.rules import Action, Condition, parse_action, parse_condition
 from asched.core.rows import ChainSpec
 from asched.errors import NotFoundError, suggest
-from asched.names import key_of
 
 _CHAINS = json.Decoder(dict[str, ChainSpec])
 
 
 class Plan:
     def __init__(self, spec: ChainSpec) -> None:
-        self.spec, self.steps = spec, spec.steps
-        self.index = {key_of(step.name): at for at, step in enumerate(spec.steps)}
+        self.spec = spec
+        self.steps = spec.steps
+        self.index = {key_of(step.name): index for index, step in enumerate(spec.steps)}
         self.rules: Sequence[tuple[Condition, Action]] = [
             (parse_condition(rule.condition), parse_action(rule.action)) for rule in spec.rules or ()
         ]
-        self.needs = [[self.index[key_of(name)] for name in step.after] for step in spec.steps]
-        # For each step, the steps that come after it, or the rules that mention it.
-        self.concerns: list[list[int]] = [[] for _ in spec.steps]
-        for at, needs in enumerate(self.needs):
-            for need in needs:
-                self.concerns[need].append(at)
-        for at, (condition, _) in enumerate(self.rules):
+        # For each step, the indexes of the steps in its `after`.
+        self.prerequisites = [[self.index[key_of(name)] for name in step.after] for step in spec.steps]
+        # For each step, the indexes of the steps that come after it. In a chain with rules, it has those of the
+        # rules whose conditions mention the step.
+        self.dependents: list[list[int]] = [[] for _ in spec.steps]
+        for step_index, prerequisites in enumerate(self.prerequisites):
+            for prerequisite in prerequisites:
+                self.dependents[prerequisite].append(step_index)
+        for rule_index, (condition, _) in enumerate(self.rules):
             for key in condition.steps:
-                self.concerns[self.index[key]].append(at)
+                self.dependents[self.index[key]].append(rule_index)
 
     @cached_property
     def volatile(self) -> list[int]:
-        """The rules to evaluate whichever step has ended. A STOP may have been true before its step began."""
+        """The rules to evaluate whenever any step ends.
+
+        STOP rules are among them, since their condition may have become true before the step to stop began.
+        """
         return [at for at, (condition, action) in enumerate(self.rules) if condition.volatile or action.verb == "STOP"]
 
     @cached_property
@@ -45,19 +51,19 @@ class Plan:
     @cached_property
     def timed(self) -> frozenset[int]:
         """The steps whose times a rule reads."""
-        rules = zip(self.spec.rules or (), self.rules, strict=True)
-        reading = (
-            c for rule, (c, _) in rules if "_DATE" in rule.condition.upper() or "DURATION" in rule.condition.upper()
-        )
-        return frozenset(self.index[key] for condition in reading for key in condition.watched)
+        indexes: set[int] = set()
+        for rule, (condition, _) in zip(self.spec.rules or (), self.rules, strict=True):
+            text = rule.condition.upper()
+            if "_DATE" in text or "DURATION" in text:
+                indexes.update(self.index[key] for key in condition.watched)
+        return frozenset(indexes)
 
     def find(self, name: str) -> int:
-        if (at := self.index.get(key_of(name))) is None:
-            names = [step.name for step in self.steps]
-            raise NotFoundError(
-                f"The chain has no step named {name!r}.{suggest(name, names) or ' See chain_steps.'}", code=27432
-            )
-        return at
+        index = self.index.get(key_of(name))
+        if index is None:
+            hint = suggest(name, [step.name for step in self.steps]) or " See chain_steps."
+            raise NotFoundError(f"The chain has no step named {name!r}.{hint}", code=27432)
+        return index
 
 
 def plans_from(text: str) -> dict[str, Plan]:

@@ -2,9 +2,13 @@
 
 from msgspec.structs import replace
 
-from asched.core import planning
-from asched.core.definitions import DEFAULTS
-from asched.core.inputs import (
+from asched.base.instants import show
+from asched.base.names import key_of
+from asched.core.definitions.attributes import attributes_of
+from asched.core.definitions.kinds import Job
+from asched.core.definitions.task_defaults import FROM_TASK
+from asched.core.machine.endings import break_job, end_if_done, requeue_event, resume
+from asched.core.machine.inputs import (
     Break,
     Create,
     Disable,
@@ -19,70 +23,86 @@ from asched.core.inputs import (
     Rewind,
     Update,
 )
-from asched.core.machine.endings import break_job, give_back, resume, settle
 from asched.core.machine.journal import Journal
 from asched.core.machine.listening import EVENT_CHANGED, discard
 from asched.core.machine.runs import close_attempt
-from asched.core.rows import ENDED, JobRow, JobState, Spec
+from asched.core.rows import ENDED, JobRow, JobSpec, JobState
+from asched.core.rules import next_run
 from asched.errors import InvalidValueError, StateError
-from asched.instants import show
-from asched.names import key_of
+
+_STORED_ATTRIBUTES = [name for name in attributes_of(Job) if name != "enabled"]
 
 
 def create(job: JobRow, created: Create, journal: Journal) -> JobRow | None:
     job = replace(job, status=JobState.SCHEDULED if created.enabled else JobState.DISABLED)
-    return settle(planning.plan_repeats(job, journal.now) if job.repeats else planning.plan_once(job), journal)
+    planned = next_run.plan_repeats(job, journal.now) if job.repeats else next_run.plan_once(job)
+    return end_if_done(planned, journal)
 
 
 def update(job: JobRow, change: Update, journal: Journal) -> JobRow | None:
-    if job.listens and job.enabled and change.spec.event is None and _has_no_time(change.spec, job.spec):
+    if job.is_handler and job.enabled and change.spec.event is None and _has_no_time(change.spec, job.spec):
         raise StateError(
             f"With no event, job {job.name!r} would run at once and never again. Give it a schedule, or a start_date "
             "for that one run, or disable it."
         )
-    return settle(_respecify(job, change.spec, journal), journal)
+    if change.problem is not None:
+        journal.log(job, "UPDATE", f"it goes on as before, since it cannot follow a change. {change.problem}")
+    return end_if_done(_respecify(job, change.spec, journal), journal)
 
 
-def _has_no_time(new: Spec, old: Spec) -> bool:
+def _has_no_time(new: JobSpec, old: JobSpec) -> bool:
     """Whether `new` has neither a schedule nor a new start."""
-    return new.repeat_interval is None and new.start_date in (None, old.as_written.start_date)
+    own_start = old.as_written.start_date if old.delay is None else old.start_date
+    return new.repeat_interval is None and new.start_date in (None, own_start)
 
 
-def _respecify(job: JobRow, spec: Spec, journal: Journal) -> JobRow:
+def _in_effect(spec: JobSpec) -> JobSpec:
+    """Without what says only where its values have come from."""
+    return replace(spec, uses=(), explicit=(), written=spec.written and replace(spec.written, explicit=()))
+
+
+def _value(spec: JobSpec, attribute: str) -> object:
+    return getattr(spec if attribute in FROM_TASK else spec.as_written, attribute)
+
+
+def _respecify(job: JobRow, spec: JobSpec, journal: Journal) -> JobRow:
     old, now = job.spec, journal.now
     if spec == old:
         return job
-    changed = [name for name in DEFAULTS if getattr(old.as_written, name, 0) != getattr(spec.as_written, name, 0)]
+    if _in_effect(spec) == _in_effect(old):
+        return replace(job, spec=spec)
+    changed = [name for name in _STORED_ATTRIBUTES if _value(old, name) != _value(spec, name)]
     journal.log(job, "UPDATE", ", ".join(changed) or "something that it depends on has changed")
-    before, job = job, replace(job, spec=spec, held_until=None, unfit=())
+    before, job = job, replace(job, spec=spec, held_until=None, unfit_versions=())
     if key_of(spec.event or "") != key_of(old.event or ""):
         if job.inbox:
             discard(job, Discard(len(job.inbox), EVENT_CHANGED), journal)
         return _replan(replace(job, inbox=(), backlog=False), now)
-    if job.listens:
-        return replace(planning.plan_repeats(job, now), backoff_at=spec.failure_backoff and job.backoff_at)
+    if job.is_handler:
+        backoff_at = None if spec.failure_backoff is None else job.backoff_at
+        return replace(next_run.plan_repeats(job, now), backoff_at=backoff_at)
     if old.repeat_interval is not None and _has_no_time(spec, old):
         return _keep_next_run(before, job, now)
-    if not planning.same_schedule(old, spec):
+    if not next_run.same_schedule(old, spec):
         return _replan(job, now)
     if spec.failure_backoff is None and job.next_at is not None:
         job = replace(job, backoff_at=None)
     if spec.end_date != old.end_date:
         if job.next_at is None and job.repeats:
-            return planning.plan_repeats(job, now)
-        if (at := job.next_at or job.backoff_at) is not None and not planning.allows(spec, at):
-            return planning.aim(job, None)
+            return next_run.plan_repeats(job, now)
+        if (at := job.next_at or job.backoff_at) is not None and not next_run.allows(spec, at):
+            return next_run.set_next(job, None)
     if spec.jitter != old.jitter and job.moved_from is None:
-        return replace(planning.aim(job, job.next_at), backoff_at=job.backoff_at)
+        return replace(next_run.set_next(job, job.next_at), backoff_at=job.backoff_at)
     return job
 
 
 def _keep_next_run(before: JobRow, job: JobRow, now: int) -> JobRow:
     """The schedule has been cleared, so its next run becomes the job's last."""
     if not before.enabled:
-        before = planning.plan_repeats(before, now)
-    if before.next_at is None or planning.out_of_runs(before) or not planning.allows(job.spec, before.next_at):
-        return planning.aim(job, None)
+        before = next_run.plan_repeats(before, now)
+    if before.next_at is None or next_run.out_of_runs(before) or not next_run.allows(job.spec, before.next_at):
+        return next_run.set_next(job, None)
     return replace(job, next_at=before.next_at, next_jitter=before.next_jitter, moved_from=None)
 
 
@@ -92,33 +112,35 @@ def _replan(job: JobRow, now: int) -> JobRow:
         # An occurrence of the old schedule that ran ahead of its time must not hold up the new one.
         job = replace(job, done_through=min(job.done_through, max(now, job.last_start or now)))
     if job.repeats:
-        return planning.plan_repeats(job, now)
+        return next_run.plan_repeats(job, now)
     if job.spec.start_date is None:
         job = replace(job, created=now)
-    job = planning.plan_once(job)
+    job = next_run.plan_once(job)
     already_running = job.under_way and job.next_at is not None and job.next_at <= now
-    return planning.aim(job, None) if already_running else job
+    return next_run.set_next(job, None) if already_running else job
 
 
 def replace_definition(job: JobRow, new: Replace, journal: Journal) -> JobRow | None:
     """A repeating job keeps its rhythm if its schedule is the same. A one-off job is a new one."""
-    now = journal.now
-    if not planning.same_schedule(job.spec, new.spec):
+    now, waiting_since = journal.now, next_run.waiting_since(job)
+    if not next_run.same_schedule(job.spec, new.spec):
         job = replace(job, created=now, runs_used=0)
-    job = _respecify(replace(job, declared=new.declared, doomed=False), new.spec, journal)
+    job = _respecify(replace(job, declared=new.declared, drop_after_run=False), new.spec, journal)
     if not job.repeats:
-        claim = job.claim and replace(job.claim, run=replace(job.claim.run, superseded=True))
-        job = replace(job, created=now, claim=claim, retry=None, failure_count=0, runs_used=0)
+        if job.claim is not None:
+            job = replace(job, claim=replace(job.claim, run=replace(job.claim.run, superseded=True)))
+        job = replace(job, created=now, waiting_since=waiting_since, retry=None, failure_count=0, runs_used=0)
         return create(job, Create(new.enabled), journal)
     if not new.enabled:
         job = disable(job, Disable(), journal)
     elif not job.enabled:
         job = _restart(job, journal)
-    return settle(job, journal)
+    return end_if_done(job, journal)
 
 
 def redeclare(job: JobRow, change: Redeclare, journal: Journal) -> JobRow | None:
-    was_enabled, enabled = job.declared is None or job.declared.applied.enabled, change.declared.applied.enabled
+    was_enabled = job.declared is None or job.declared.applied.enabled
+    enabled = change.declared.applied.enabled
     job = _respecify(replace(job, declared=change.declared), change.spec, journal)
     if was_enabled and not enabled:
         job = disable(job, Disable(), journal)
@@ -126,19 +148,19 @@ def redeclare(job: JobRow, change: Redeclare, journal: Journal) -> JobRow | None
         job = _restart(job, journal)
     elif enabled and job.status in ENDED and job.repeats:
         resumed = resume(job, journal.now)
-        if planning.next_start(resumed) is not None:
+        if next_run.next_start(resumed) is not None:
             journal.log(job, "ENABLE", "its new declaration has runs left")
             job = resumed
-    return settle(job, journal)
+    return end_if_done(job, journal)
 
 
 def _restart(job: JobRow, journal: Journal) -> JobRow:
     journal.log(job, "ENABLE")
-    if job.status is JobState.COMPLETED or (planning.out_of_runs(job) and not job.under_way):
+    if job.status is JobState.COMPLETED or (next_run.out_of_runs(job) and not job.under_way):
         job = replace(job, runs_used=0, run_count=0)
-    job = resume(replace(job, doomed=False), journal.now)
+    job = resume(replace(job, drop_after_run=False), journal.now)
     if not job.repeats and job.next_at is None and not job.under_way:
-        return planning.plan_once(job, not_before=journal.now)
+        return next_run.plan_once(job, not_before=journal.now)
     return job
 
 
@@ -146,8 +168,8 @@ def enable(job: JobRow, _: Enable, journal: Journal) -> JobRow:
     if job.enabled:
         return job
     job = _restart(job, journal)
-    if job.fault is not None:
-        raise StateError(f"Job {job.name!r} cannot be enabled: {job.fault}")
+    if job.schedule_error is not None:
+        raise StateError(f"Job {job.name!r} cannot be enabled: {job.schedule_error}")
     if job.next_at is None and not job.under_way:
         raise StateError(
             f"Job {job.name!r} has no occurrence left, so it cannot be enabled. "
@@ -161,7 +183,7 @@ def disable(job: JobRow, _: Disable, journal: Journal) -> JobRow:
     if job.status is JobState.DISABLED or job.status in ENDED:
         return job
     journal.log(job, "DISABLE")
-    return replace(give_back(job, job.retry), status=JobState.DISABLED, retry=None, backoff_at=None)
+    return replace(requeue_event(job, job.retry), status=JobState.DISABLED, retry=None, backoff_at=None)
 
 
 def break_by_hand(job: JobRow, order: Break, journal: Journal) -> JobRow:
@@ -170,14 +192,14 @@ def break_by_hand(job: JobRow, order: Break, journal: Journal) -> JobRow:
 
 def drop(job: JobRow, dropped: Drop, journal: Journal) -> JobRow | None:
     if job.claim is not None and dropped.defer:
-        return replace(disable(job, Disable(), journal), doomed=True)
+        return replace(disable(job, Disable(), journal), drop_after_run=True)
     if job.claim is not None:
         if not dropped.force:
             raise StateError(
                 f"Job {job.name!r} is running. Pass force=True to stop the run and drop the job.", code=27478
             )
         close_attempt(job, Finish(job.claim.token, Ending.STOPPED, summary="its job was dropped"), journal)
-        journal.signal(job, "job_stopped")
+        journal.raise_event(job, "job_stopped")
     if job.step is None:
         journal.log(job, "DROP")
     return None
@@ -187,11 +209,11 @@ def reschedule(job: JobRow, move: Reschedule, journal: Journal) -> JobRow:
     at = max(move.at, journal.now)
     if not job.enabled:
         raise StateError(f"Job {job.name!r} is {job.status}, so it has no next run to move. Enable it first.")
-    if job.listens:
+    if job.is_handler:
         raise StateError(f"Job {job.name!r} runs on events, so it has no next run to move. Call run_job to run it now.")
-    if job.repeats and (job.next_at is None or planning.out_of_runs(job)):
+    if job.repeats and (job.next_at is None or next_run.out_of_runs(job)):
         raise StateError(f"Job {job.name!r} is on its last run. Raise max_runs or end_date first.")
-    if not planning.allows(job.spec, at):
+    if not next_run.allows(job.spec, at):
         raise InvalidValueError(f"Job {job.name!r}: at={show(at)} is after its end_date. Move end_date first.")
     journal.log(job, "UPDATE", f"next run moved to {show(at)}")
     if job.retry is not None and not job.repeats:
@@ -200,15 +222,18 @@ def reschedule(job: JobRow, move: Reschedule, journal: Journal) -> JobRow:
         return replace(job, backoff_at=at)
     if job.claim is not None and job.claim.run.key == move.by_run:
         job = replace(job, claim=replace(job.claim, rescheduled=True))
-    moved_from = next(each for each in (job.moved_from, job.next_at, at) if each is not None)
+    moved_from = job.moved_from
+    if moved_from is None:
+        moved_from = at if job.next_at is None else job.next_at
     return replace(job, next_at=at, next_jitter=0, moved_from=moved_from, backoff_at=None)
 
 
 def rewind(job: JobRow, _: Rewind, journal: Journal) -> JobRow | None:
     now = journal.now
-    if job.clock_mark is None or job.clock_mark <= now + planning.WRONG_CLOCK:
+    if job.clock_mark is None or job.clock_mark <= now + next_run.WRONG_CLOCK:
         return job
     journal.log(job, "UPDATE", f"rescheduled from now: the clock had been at {show(job.clock_mark)}")
-    retry = job.retry and replace(job.retry, due=now)
-    job = replace(job, created=min(job.created, now), done_through=None, retry=retry)
-    return settle(planning.plan_repeats(job, now), journal)
+    if job.retry is not None:
+        job = replace(job, retry=replace(job.retry, due=now))
+    job = replace(job, created=min(job.created, now), done_through=None)
+    return end_if_done(next_run.plan_repeats(job, now), journal)

@@ -1,15 +1,18 @@
-"""How a job breaks, mends and ends."""
+"""How a job breaks, recovers and ends."""
 
 from msgspec.structs import replace
 
-from asched.core import planning
+from asched.base.wording import counted
 from asched.core.machine.journal import Journal
 from asched.core.rows import JobRow, JobState, Run
+from asched.core.rules import next_run
 
 
-def give_back(job: JobRow, run: Run | None) -> JobRow:
+def requeue_event(job: JobRow, run: Run | None) -> JobRow:
     """An event whose run is abandoned between two attempts waits for its handler again."""
-    return replace(job, inbox=(run.event, *job.inbox)) if run and run.event and job.listens else job
+    if run is None or run.event is None or not job.is_handler:
+        return job
+    return replace(job, inbox=(run.event, *job.inbox))
 
 
 def may_run_anew(job: JobRow) -> bool:
@@ -23,12 +26,15 @@ def may_run_anew(job: JobRow) -> bool:
 
 
 def break_job(job: JobRow, journal: Journal, why: str | None = None) -> JobRow:
-    count = job.failure_count
-    reason = f"{count} failed run{'' if count == 1 else 's'} in a row (max_failures={job.spec.max_failures})"
+    reason = f"{counted(job.failure_count, 'failed run')} in a row (max_failures={job.spec.max_failures})"
     journal.log(job, "BROKEN", why or reason)
-    journal.signal(job, "job_broken", why or job.last_error or reason)
+    journal.raise_event(job, "job_broken", why or job.last_error or reason)
     return replace(
-        give_back(job, job.retry), last_error=why or job.last_error, status=JobState.BROKEN, retry=None, backoff_at=None
+        requeue_event(job, job.retry),
+        last_error=why or job.last_error,
+        status=JobState.BROKEN,
+        retry=None,
+        backoff_at=None,
     )
 
 
@@ -42,31 +48,31 @@ def resume(job: JobRow, now: int) -> JobRow:
     """Enables `job` from now on: the time that it was not enabled owes no runs."""
     job = replace(job, status=JobState.SCHEDULED, failure_count=0, backoff_at=None)
     if job.repeats:
-        return planning.plan_repeats(job, now)
+        return next_run.plan_repeats(job, now)
     if job.next_at is not None and job.next_at < now:
-        return planning.plan_once(job, not_before=now)
+        return next_run.plan_once(job, not_before=now)
     return job
 
 
-def mend(job: JobRow, journal: Journal) -> JobRow:
+def revive(job: JobRow, journal: Journal) -> JobRow:
     """A forced run of a broken job has succeeded."""
     job = resume(job, journal.now)
-    if job.fault is not None:
-        return replace(job, status=JobState.BROKEN, last_error=job.fault)
-    if planning.next_start(job) is None:
+    if job.schedule_error is not None:
+        return replace(job, status=JobState.BROKEN, last_error=job.schedule_error)
+    if next_run.next_start(job) is None:
         return _end(job, JobState.SUCCEEDED, journal)
     journal.log(job, "ENABLE", "mended by a successful run")
     return job
 
 
-def settle(job: JobRow, journal: Journal, last_run: JobState | None = None) -> JobRow | None:
+def end_if_done(job: JobRow, journal: Journal, last_run: JobState | None = None) -> JobRow | None:
     """Ends a job that has nothing left to do. `last_run` is how a scheduled run has just ended."""
-    if job.claim is not None or job.request is not None or planning.next_start(job) is not None:
+    if job.claim is not None or job.request is not None or next_run.next_start(job) is not None:
         return job
     if not job.enabled and last_run is None:
         return job
-    if job.fault is not None and not planning.out_of_runs(job):
-        return break_job(job, journal, job.fault) if job.enabled else job
+    if job.schedule_error is not None and not next_run.out_of_runs(job):
+        return break_job(job, journal, job.schedule_error) if job.enabled else job
     job = _end(job, last_run, journal)
     went_well = job.status in (JobState.SUCCEEDED, JobState.COMPLETED)
     return None if went_well and job.spec.auto_drop and job.declared is None else job
@@ -76,8 +82,8 @@ def _end(job: JobRow, last_run: JobState | None, journal: Journal) -> JobRow:
     if last_run is None and job.runs_used and job.failure_count:
         last_run = JobState.FAILED  # It was waiting out its failure_backoff.
     if job.repeats or last_run is None:
-        used_up = planning.out_of_runs(job)
+        used_up = next_run.out_of_runs(job)
         journal.log(job, "COMPLETED", "max_runs is reached" if used_up else "no occurrence is left")
-        journal.signal(job, "job_completed")
+        journal.raise_event(job, "job_completed")
         last_run = JobState.COMPLETED
     return replace(job, status=last_run, backoff_at=None)

@@ -1,19 +1,24 @@
 """Collects the effects of one transition: history to write, and events to raise."""
 
-from asched.core.rows import Details, Entry, JobRow
-from asched.names import key_of
+from msgspec import Struct
 
-Signal = tuple[str, JobRow, str | None]
-"""The name of an event, the job that it is about, and what there is to say."""
+from asched.base.names import key_of
+from asched.core.rows import Details, Entry, JobRow
+
+
+class JobEvent(Struct, frozen=True, gc=False):
+    name: str
+    job: JobRow
+    reason: str | None
 
 
 class Journal:
-    __slots__ = ("entries", "now", "signals")
+    __slots__ = ("entries", "events", "now")
 
     def __init__(self, now: int) -> None:
         self.now = now
         self.entries: list[Entry] = []
-        self.signals: list[Signal] = []
+        self.events: list[JobEvent] = []
 
     def log(
         self,
@@ -23,11 +28,15 @@ class Journal:
         status: str | None = None,
         details: Details | None = None,
     ) -> None:
-        step, job_class = job.step, key_of(job.spec.job_class) if job.spec.job_class else ""
-        key, number, path = (job.key, job.id, None) if step is None else (step.root_key, step.root_id, step.path)
-        self.entries.append(Entry(self.now, job.name, key, number, operation, info, status, details, path, job_class))
+        """A step's lines go into the history of its outermost job."""
+        job_class = job.spec.job_class and key_of(job.spec.job_class)
+        if job.step is None:
+            key, job_id, path = job.key, job.id, None
+        else:
+            key, job_id, path = job.step.root_key, job.step.root_id, job.step.path
+        self.entries.append(Entry(self.now, job.name, key, job_id, operation, info, status, details, path, job_class))
 
-    def signal(self, job: JobRow, name: str, info: str | None = None) -> None:
-        """Steps raise no events. Handlers raise one only when they break, or they could feed themselves."""
+    def raise_event(self, job: JobRow, name: str, reason: str | None = None) -> None:
+        """Steps raise no events. Handlers raise one only when they break, or they could start each other for ever."""
         if job.step is None and (job.spec.event is None or name == "job_broken"):
-            self.signals.append((name, job, info))
+            self.events.append(JobEvent(name, job, reason))

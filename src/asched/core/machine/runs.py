@@ -2,14 +2,13 @@
 
 from msgspec.structs import replace
 
-from asched.core import planning
-from asched.core.deaths import is_suspect
-from asched.core.inputs import Ending, Finish, Overrun, Proceed, Request, Stop, TimeOut, Withdraw
-from asched.core.machine.endings import break_job, give_back, mend, settle
+from asched.base.instants import LAST_INSTANT, show
+from asched.core.machine.endings import break_job, end_if_done, requeue_event, revive
+from asched.core.machine.inputs import Ending, Finish, Overrun, Proceed, Progress, Request, Stop, TimeOut, Withdraw
 from asched.core.machine.journal import Journal
-from asched.core.rows import Claim, Details, JobRow, JobState, Run
+from asched.core.rows import Claim, Details, Holder, JobRow, JobState, Run
+from asched.core.rules import next_run
 from asched.errors import FailureLimitError, StateError
-from asched.instants import show
 
 _STATUSES = {Ending.SUCCEEDED: JobState.SUCCEEDED, Ending.FAILED: JobState.FAILED}
 _EVENTS = {JobState.SUCCEEDED: "job_succeeded", JobState.FAILED: "job_failed", JobState.STOPPED: "job_stopped"}
@@ -18,7 +17,7 @@ _REASONS = {
     Ending.SHUT_DOWN: "cut short by a shutdown",
     Ending.DIED: "its node died",
 }
-_POISONOUS = (
+_KILLS_ITS_NODES = (
     "the process died {} times in a row while it had this run, or was silent for a whole lease. "
     "A task that keeps the GIL, as one long call into C code may, silences its node: "
     "run such work in another process, or set a longer lease"
@@ -33,7 +32,7 @@ def request(job: JobRow, asked: Request, journal: Journal) -> JobRow:
             code=27478,
         )
     run = Run(asked.run_key, journal.now, journal.now, manual=True, forced=asked.force, counted=asked.counted)
-    if barred(job, run):
+    if is_barred(job, run):
         raise FailureLimitError(
             f"Job {job.name!r} is {job.status} with failure_count={job.failure_count} and "
             f"max_failures={job.spec.max_failures}. Pass force=True to run it anyway, "
@@ -42,51 +41,54 @@ def request(job: JobRow, asked: Request, journal: Journal) -> JobRow:
     return replace(job, request=run)
 
 
-def barred(job: JobRow, run: Run) -> bool:
+def is_barred(job: JobRow, run: Run) -> bool:
     return not run.forced and (job.at_failure_limit or job.status is JobState.BROKEN)
 
 
 def withdraw(job: JobRow, withdrawn: Withdraw, journal: Journal) -> JobRow | None:
     if job.request is None or job.request.key != withdrawn.run_key:
         return job
-    return settle(replace(job, request=None), journal)
+    return end_if_done(replace(job, request=None), journal)
 
 
 def stop(job: JobRow, order: Stop, journal: Journal) -> JobRow | None:
     if order.token is not None and (job.claim is None or job.claim.token != order.token):
         return job
-    if job.claim is not None and job.claim.node == 0 and job.spec.event and job.step:
+    if job.claim is not None and job.claim.holder is Holder.EVENT:
         return finish(job, Finish(job.claim.token, Ending.STOPPED), journal)
     if job.claim is not None:
         return replace(job, claim=replace(job.claim, stopping=True))
     if job.request is None and job.retry is None and job.step is None:
-        raise StateError(
-            f"Job {job.name!r} is {job.state}, so there is no run to stop."
-            + " To keep it from running, disable it." * job.enabled,
-            code=27366,
-        )
+        advice = " To keep it from running, disable it." if job.enabled else ""
+        raise StateError(f"Job {job.name!r} is {job.state}, so there is no run to stop.{advice}", code=27366)
     journal.log(job, "STOP", "a run that waited to start was stopped on request")
     if job.retry is not None and job.request is None:
         return end_run(replace(job, retry=None), job.retry, JobState.STOPPED, journal)
     if job.step is not None:
-        return settle(planning.aim(job, None), journal, JobState.STOPPED)
-    return settle(replace(job, request=None), journal)
+        return end_if_done(next_run.set_next(job, None), journal, JobState.STOPPED)
+    return end_if_done(replace(job, request=None), journal)
 
 
 def proceed(job: JobRow, moved: Proceed, journal: Journal) -> JobRow:
     for name in moved.skipped:
         journal.log(job, "CHAIN_SKIP", f"step {name} counts as succeeded without a run")
-    if moved.progress.stalled and not (job.progress and job.progress.stalled):
+    if moved.chain_run.stalled and not (job.chain_run and job.chain_run.stalled):
         reason = "nothing runs, waits or is paused, and no rule ends the chain"
         journal.log(job, "CHAIN_STALLED", reason)
-        journal.signal(job, "job_chain_stalled", moved.progress.cause or reason)
-    return replace(job, progress=moved.progress)
+        journal.raise_event(job, "job_chain_stalled", moved.chain_run.first_failure or reason)
+    return replace(job, chain_run=moved.chain_run)
+
+
+def note_progress(job: JobRow, progress: Progress, _: Journal) -> JobRow:
+    if job.claim is None or job.claim.token != progress.token:
+        return job
+    return replace(job, claim=replace(job.claim, done=progress.done, total=progress.total))
 
 
 def overrun(job: JobRow, late: Overrun, journal: Journal) -> JobRow:
     if job.claim is not None and job.claim.token == late.token:
         journal.log(job, "OVER_MAX_DUR", f"the run that started at {show(job.claim.started)} is still going")
-        journal.signal(job, "job_over_max_dur")
+        journal.raise_event(job, "job_over_max_dur")
         return replace(job, claim=replace(job.claim, overruns_at=None))
     return job
 
@@ -106,17 +108,22 @@ def finish(job: JobRow, report: Finish, journal: Journal) -> JobRow | None:
         return job  # The run has changed hands, or this result is in already.
     run = claim.run
     cut_short = report.ending in (Ending.SHUT_DOWN, Ending.DIED) and not claim.stopping
-    poisonous = cut_short and report.ending is Ending.DIED and is_suspect(run) and not report.spared
-    if poisonous:
-        reason = _POISONOUS.format(run.deaths + 1)
-        report = Finish(report.token, Ending.FAILED, summary=reason, error=reason, error_code=1)
-    job, moved = close_attempt(job, report, journal), _was_moved(job, claim)
-    if report.ending is Ending.FAILED and not (poisonous or claim.stopping or report.final):
-        if (retrying := _retry(job, run, journal.now, moved)) is not None:
-            return retrying
-    elif cut_short and not poisonous:
+    if cut_short and report.blamed:
+        reason = _KILLS_ITS_NODES.format(run.deaths + 1)
+        report, cut_short = Finish(report.token, Ending.FAILED, summary=reason, error_code=1, blamed=True), False
+    moved = _was_moved(job, claim)
+    job = close_attempt(job, report, journal)
+    if cut_short:
         return _recover(job, run, report.ending is Ending.DIED, journal)
-    return end_run(job, run, _STATUSES.get(report.ending, JobState.STOPPED), journal, moved=moved)
+    if report.ending is Ending.POSTPONED and not claim.stopping:
+        return _postpone(job, run, report.retry_after, moved, journal)
+    if report.ending is Ending.FAILED and not (claim.stopping or report.final or report.blamed):
+        retrying = _retry(job, run, journal.now, moved)
+        if retrying is not None:
+            return retrying
+    return end_run(
+        job, run, _STATUSES.get(report.ending, JobState.STOPPED), journal, may_back_off=not (moved or report.final)
+    )
 
 
 def _was_moved(job: JobRow, claim: Claim) -> bool:
@@ -144,10 +151,9 @@ def close_attempt(job: JobRow, report: Finish, journal: Journal) -> JobRow:
         report.result,
         report.output,
     )
-    operation = "RECOVERY_RUN" if run.recovering else "RETRY_RUN" if run.retries else "RUN"
-    journal.log(job, operation, info, _STATUSES.get(report.ending, JobState.STOPPED).value, details)
+    journal.log(job, _operation(run), info, _STATUSES.get(report.ending, JobState.STOPPED).value, details)
     if not run.counted:
-        return replace(job, claim=None, progress=None)
+        return replace(job, claim=None, chain_run=None)
     last_error = info if report.ending in _STATUSES else job.last_error
     return replace(
         job,
@@ -157,55 +163,86 @@ def close_attempt(job: JobRow, report: Finish, journal: Journal) -> JobRow:
         last_error=last_error,
         last_code=report.error_code,
         last_success=started if report.ending is Ending.SUCCEEDED else job.last_success,
-        progress=None,
+        chain_run=None,
     )
+
+
+def _operation(run: Run) -> str:
+    if run.recovering:
+        return "RECOVERY_RUN"
+    return "RETRY_RUN" if run.retries or run.postponed else "RUN"
 
 
 def _retry(job: JobRow, run: Run, now: int, moved: bool) -> JobRow | None:
     """The job waiting for the next attempt of a failed run, if there is to be one."""
-    if run.manual or run.superseded or not job.enabled or (at := planning.retry_time(job, run, now)) is None:
+    if run.manual or run.superseded or not job.enabled or (at := next_run.retry_time(job, run, now)) is None:
         return None
-    if moved and job.next_at is not None:
-        at, job = job.next_at, planning.aim(job, job.moved_from if job.repeats else None)
-    run = replace(run, due=at, attempt=run.attempt + 1, retries=run.retries + 1, deaths=0, recovering=False)
+    if moved:
+        job, at = _take_moved_time(job)
+    run = replace(
+        run, due=at, attempt=run.attempt + 1, retries=run.retries + 1, deaths=0, recovering=False, postponed=False
+    )
     job = replace(job, retry=run)
-    limit = planning.retry_gives_way_at(job, run)
+    limit = next_run.retry_gives_way_at(job, run)
     return job if limit is None or at < limit else None
+
+
+def _take_moved_time(job: JobRow) -> tuple[JobRow, int]:
+    """The time that `reschedule` gave goes to the run's next attempt, and so is no longer that of a new run."""
+    assert job.next_at is not None
+    return next_run.set_next(job, job.moved_from if job.repeats else None), job.next_at
+
+
+def _postpone(job: JobRow, run: Run, delay: int, moved: bool, journal: Journal) -> JobRow | None:
+    if run.manual or run.superseded:
+        return end_if_done(job, journal)
+    due = min(journal.now + delay, LAST_INSTANT)
+    if moved and job.enabled:
+        job, due = _take_moved_time(job)
+    run = replace(run, due=due, attempt=run.attempt + 1, deaths=0, recovering=False, postponed=True)
+    return replace(job, retry=run) if job.enabled else requeue_event(job, run)
 
 
 def _recover(job: JobRow, run: Run, died: bool, journal: Journal) -> JobRow | None:
     if run.superseded or not job.spec.restart_on_recovery:
-        journal.signal(job, "job_stopped")
+        journal.raise_event(job, "job_stopped")
         if not (job.repeats or run.manual):
-            job = replace(job, runs_used=0)  # See `may_run_anew`.
-        return settle(job, journal, None if run.manual else JobState.STOPPED)
+            job = replace(job, runs_used=0)  # So `may_run_anew` can tell this from a run that was stopped.
+        return end_if_done(job, journal, None if run.manual else JobState.STOPPED)
     due = min(run.due, journal.now)
-    run = replace(run, due=due, attempt=run.attempt + 1, deaths=run.deaths + died, recovering=True)
+    deaths = run.deaths + 1 if died else run.deaths
+    run = replace(run, due=due, attempt=run.attempt + 1, deaths=deaths, recovering=True)
     if run.manual:
         return replace(job, request=run)
-    return replace(job, retry=run) if job.enabled else give_back(job, run)
+    return replace(job, retry=run) if job.enabled else requeue_event(job, run)
 
 
-def end_run(job: JobRow, run: Run, status: JobState, journal: Journal, *, moved: bool = False) -> JobRow | None:
+def end_run(job: JobRow, run: Run, status: JobState, journal: Journal, *, may_back_off: bool = True) -> JobRow | None:
+    if job.kept_events:
+        job = replace(job, kept_events=())
     if not run.counted:
-        return settle(job, journal)
+        return end_if_done(job, journal)
     failed = status is JobState.FAILED
     in_a_row = job.failure_count
-    if not run.superseded:
-        in_a_row = in_a_row + 1 if failed else 0 if status is JobState.SUCCEEDED else in_a_row
+    if failed and not run.superseded:
+        in_a_row += 1
+    elif status is JobState.SUCCEEDED and not run.superseded:
+        in_a_row = 0
+    was_scheduled = not run.manual and not run.superseded
     job = replace(
         job,
         run_count=job.run_count + 1,
-        runs_used=job.runs_used + (not run.manual and not run.superseded),
+        runs_used=job.runs_used + 1 if was_scheduled else job.runs_used,
         failure_count=in_a_row,
-        total_failures=job.total_failures + failed,
+        total_failures=job.total_failures + 1 if failed else job.total_failures,
     )
-    journal.signal(job, _EVENTS[status], job.last_error if failed else None)
+    journal.raise_event(job, _EVENTS[status], job.last_error if failed else None)
     if failed and job.enabled and job.at_failure_limit:
         return break_job(job, journal)
-    if run.manual or run.superseded:
-        mended = status is JobState.SUCCEEDED and job.status is JobState.BROKEN
-        return mend(job, journal) if mended else settle(job, journal)
-    if failed and not moved:
-        job = replace(job, backoff_at=planning.backoff_time(job, journal.now))
-    return settle(job, journal, status)
+    if not was_scheduled:
+        if status is JobState.SUCCEEDED and job.status is JobState.BROKEN:
+            return revive(job, journal)
+        return end_if_done(job, journal)
+    if failed and may_back_off:
+        job = replace(job, backoff_at=next_run.backoff_time(job, journal.now))
+    return end_if_done(job, journal, status)

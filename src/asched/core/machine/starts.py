@@ -2,15 +2,16 @@
 
 from msgspec.structs import replace
 
-from asched.core import planning
-from asched.core.inputs import Ending, Finish, Offer, PassOn
-from asched.core.lanes import runs_code
-from asched.core.machine.endings import break_job, give_back, settle
+from asched.base.instants import show, to_timedelta
+from asched.core.machine.endings import break_job, end_if_done, requeue_event
+from asched.core.machine.inputs import Offer, PassOn, finish_with
 from asched.core.machine.journal import Journal
-from asched.core.machine.runs import barred, end_run, finish
-from asched.core.rows import Claim, Details, JobRow, JobState, Run
-from asched.core.windows import blackout_ends_at, closes_at
-from asched.instants import show, to_timedelta
+from asched.core.machine.runs import end_run, finish, is_barred
+from asched.core.rows import Claim, Details, Holder, JobRow, JobState, Run
+from asched.core.rules import next_run
+from asched.core.rules.deadlines import Deadline, outcome_at, with_deadlines
+from asched.core.rules.lanes import holder_of
+from asched.core.rules.windows import blackout_ends_at, closes_at
 
 _VERSIONS_KEPT = 20
 
@@ -19,38 +20,39 @@ def offer(job: JobRow, offered: Offer, journal: Journal) -> JobRow | None:
     now = journal.now
     if job.due is None or job.due > now:
         return job
-    if job.claim is not None:  # A chain's timers are for its walk to act on.
-        return job if job.progress else finish(job, _no_event(job), journal)
+    if job.claim is not None:
+        return _at_deadline(job, job.claim, journal)
     if job.spec.blackouts and not (job.request and job.request.forced):
-        job = replace(job, held_until=blackout_ends_at(job.spec.blackouts, now))
-        if job.held_until is not None:
-            return job
+        held_until = blackout_ends_at(job.spec.blackouts, now)
+        if held_until is not None or job.is_held:  # One that was held gets its old place in line, and waits its turn.
+            return replace(job, held_until=held_until)
     if (run := job.request) is not None:
         job = replace(job, request=None)
-        return settle(job, journal) if barred(job, run) else _claim(job, run, offered, journal)
+        return end_if_done(job, journal) if is_barred(job, run) else _claim(job, run, offered, journal)
     if job.retry is not None:
         return _try_again(job, job.retry, offered, journal)
-    if job.listens and not job.inbox:  # Its end_date has passed.
-        return settle(planning.aim(job, None), journal)
+    if job.is_handler and not job.inbox:  # Its end_date has passed.
+        return end_if_done(next_run.set_next(job, None), journal)
     if job.at_failure_limit:
         return break_job(job, journal)
-    if job.listens:
+    if job.is_handler:
         return _start_for_event(job, offered, journal)
     if job.backoff_at is not None and (job.next_at is None or now < job.next_at):
         run = Run(offered.token, job.backoff_at, job.backoff_at)
-        job = planning.drift(job, now) if planning.drifts(job) else replace(job, backoff_at=None)
+        job = next_run.drift(job, now) if next_run.drifts(job) else replace(job, backoff_at=None)
         return job if _is_shut(job, now) else _claim(job, run, offered, journal)
     return _start_occurrence(job, offered, journal)
 
 
 def pass_on(job: JobRow, passed: PassOn, _: Journal) -> JobRow:
-    return replace(job, unfit=(*job.unfit[-_VERSIONS_KEPT:], passed.version))
+    return replace(job, unfit_versions=(*job.unfit_versions[-_VERSIONS_KEPT:], passed.version))
 
 
-def _no_event(job: JobRow) -> Finish:
-    assert job.claim is not None
-    reason = f"TimeoutError: no {job.spec.event} event came in {to_timedelta(job.spec.timeout or 0)}"
-    return Finish(job.claim.token, Ending.FAILED, summary=reason, error=reason, error_code=1)
+def _at_deadline(job: JobRow, claim: Claim, journal: Journal) -> JobRow | None:
+    """A chain is left as it is here. Its deadlines are acted on when it is next walked, in the same transaction."""
+    if claim.holder is Holder.EVENT and (outcome := outcome_at(Deadline.TIMEOUT, job)) is not None:
+        return finish(job, finish_with(claim.token, outcome), journal)
+    return job
 
 
 def _is_shut(job: JobRow, now: int) -> bool:
@@ -58,46 +60,45 @@ def _is_shut(job: JobRow, now: int) -> bool:
 
 
 def _try_again(job: JobRow, run: Run, offered: Offer, journal: Journal) -> JobRow | None:
-    limit = planning.retry_gives_way_at(job, run)
+    limit = next_run.retry_gives_way_at(job, run)
     job = replace(job, retry=None)
     if not job.at_failure_limit and (limit is None or journal.now < limit) and not _is_shut(job, journal.now):
         return _claim(job, run, offered, journal)
-    if not run.recovering:
+    if not (run.recovering or run.postponed):
         return end_run(job, run, JobState.FAILED, journal)
     if job.at_failure_limit:
-        return break_job(give_back(job, run), journal)
-    return _skip(job, run, "its window closed before a run that was cut short could be repeated", journal)
+        return break_job(requeue_event(job, run), journal)
+    return _skip(
+        job,
+        run,
+        f"its window closed before a run that was {'cut short' if run.recovering else 'put off'} could go on",
+        journal,
+    )
 
 
 def _start_for_event(job: JobRow, offered: Offer, journal: Journal) -> JobRow | None:
-    event, limit = job.inbox[0], job.spec.schedule_limit
+    event = job.inbox[0]
     run, job = Run(offered.token, event.at, event.at, event=event), replace(job, inbox=job.inbox[1:])
-    if event.at < offered.events_since or (limit is not None and journal.now - event.at > limit):
+    if event.at < offered.events_since or next_run.is_too_late(job, event.at, journal.now):
         return _skip(job, run, f"the {event.name} event of {show(event.at)} has waited too long", journal)
     return _claim(replace(job, backoff_at=None), run, offered, journal)
 
 
 def _start_occurrence(job: JobRow, offered: Offer, journal: Journal) -> JobRow | None:
     now, limit = journal.now, job.spec.schedule_limit
-    advanced = planning.advance(job, now)
-    # With catch_up, only occurrences that are too late anyway are passed over together.
-    horizon = now if not job.spec.catch_up else None if limit is None else now - limit - 1
-    if (
-        horizon is not None
-        and advanced.next_at is not None
-        and advanced.next_at <= horizon
-        and not planning.drifts(job)
-    ):
+    advanced = next_run.advance(job, now)
+    horizon = _missed_through(job, now)
+    if horizon is not None and advanced.next_at is not None and advanced.next_at <= horizon:
         assert job.next_at is not None
-        latest = planning.latest_occurrence(job, advanced.next_at, horizon)
+        latest = next_run.latest_occurrence(job, advanced.next_at, horizon)
         _missed(job, f"passed over the runs due from {show(job.next_at)} and before {show(latest)}", journal)
-        job = planning.aim(job, latest)
-        advanced = planning.advance(job, now)
+        job = next_run.set_next(job, latest)
+        advanced = next_run.advance(job, now)
     assert job.next_at is not None
     run = Run(offered.token, job.next_at, job.next_at + job.next_jitter)
     if run.due > now:
         return replace(job, backoff_at=None)
-    if limit is not None and now - run.due > limit:
+    if limit is not None and next_run.is_too_late(job, run.due, now):
         late = f"was {to_timedelta(now - run.due)} late, past schedule_limit={to_timedelta(limit)}"
         return _skip(advanced, run, f"the run due at {show(run.due)} {late}", journal)
     if _is_shut(job, now):
@@ -105,30 +106,36 @@ def _start_occurrence(job: JobRow, offered: Offer, journal: Journal) -> JobRow |
     return _claim(advanced, run, offered, journal)
 
 
+def _missed_through(job: JobRow, now: int) -> int | None:
+    """Occurrences up to this time give one run between them."""
+    if next_run.drifts(job):
+        return None
+    if not job.spec.catch_up:
+        return now
+    if job.spec.schedule_limit is None:
+        return None
+    return now - job.spec.schedule_limit - 1  # Even with catch_up, those are too late anyway.
+
+
 def _missed(job: JobRow, reason: str, journal: Journal, details: Details | None = None) -> None:
     journal.log(job, "MISSED", reason, "FAILED" if details else None, details)
-    journal.signal(job, "job_missed", reason)
+    journal.raise_event(job, "job_missed", reason)
 
 
 def _skip(job: JobRow, run: Run, reason: str, journal: Journal) -> JobRow | None:
     if job.repeats:
         _missed(job, reason, journal)
-        return settle(job, journal)
+        return end_if_done(job, journal)
     _missed(job, reason, journal, Details(run.key, run.scheduled_at, journal.now, 0, error_code=1, error=reason))
-    return settle(replace(job, last_error=reason), journal, JobState.FAILED)
+    return end_if_done(replace(job, last_error=reason), journal, JobState.FAILED)
 
 
 def _claim(job: JobRow, run: Run, offered: Offer, journal: Journal) -> JobRow:
-    now, spec = journal.now, job.spec
-    claim = Claim(run, offered.token, offered.node, offered.node_name, now)
-    if spec.stop_on_window_close and spec.window is not None and not run.manual:
-        claim = replace(claim, closes_at=closes_at(spec.window, now))
-    if spec.timeout is not None:
-        claim = replace(claim, times_out_at=now + spec.timeout)
-    if not runs_code(job):
-        claim = replace(claim, node=0, overruns_at=spec.max_run_duration and now + spec.max_run_duration)
+    now, holder = journal.now, holder_of(job)
+    node = offered.node if holder is Holder.NODE else None
+    claim = with_deadlines(Claim(run, offered.token, offered.node_name, now, holder, node), job.spec)
     if not run.counted:
         return replace(job, claim=claim)
     if run.attempt == 1:
-        journal.signal(job, "job_started")
+        journal.raise_event(job, "job_started")
     return replace(job, claim=claim, last_start=now)

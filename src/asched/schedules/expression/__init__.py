@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from asched.base.instants import FIRST_INSTANT, LAST_INSTANT, SECOND, show
 from asched.errors import InvalidValueError, brief
-from asched.instants import FIRST_INSTANT, LAST_INSTANT, SECOND, show
 from asched.schedules.expression.parser import ANY_DATE, Parser
 from asched.schedules.expression.terms import Term
 from asched.schedules.expression.values import kind_of
@@ -19,13 +19,13 @@ _SECOND = timedelta(seconds=1)
 class Expression:
     text: str
     term: Term
-    step: int | None  # Its seconds, if it is SYSDATE plus a constant number of them.
+    step: int | None  # If the expression is SYSDATE plus a constant number of seconds, that number.
 
     def timetable(self, zone: Zone) -> Timetable:
         return _Drifting(self, zone)
 
     def value_at(self, instant: int, zone: Zone) -> int | None:
-        """The time that it gives, which may not be later than `instant`; `None` for NULL."""
+        """The time that it gives when SYSDATE is `instant`. That can be in the past, and is `None` for NULL."""
         second = instant // SECOND
         if self.step is not None and abs(self.step) < DAY_SECONDS:
             return (second + self.step) * SECOND
@@ -37,8 +37,12 @@ class Expression:
         wall = (value - WALL_EPOCH) // _SECOND
         if not FIRST_INSTANT <= wall * SECOND <= LAST_INSTANT:
             raise InvalidValueError(f"{brief(self.text)} gives {value}, which is out of range.")
+        # In a repeated hour, take the first pass that is still ahead. In a gap, take the end of the gap.
         passes = zone.instants(wall) or [zone.instant(wall)]
-        return next((each for each in passes if each > second), passes[-1]) * SECOND
+        for each in passes:
+            if each > second:
+                return each * SECOND
+        return passes[-1] * SECOND
 
 
 class _Drifting(Timetable):
@@ -62,14 +66,19 @@ class _Drifting(Timetable):
 
 def parse_expression(text: str) -> Expression:
     if re.search(r"''\w", text) and set(re.findall("'+", text)) == {"''"}:
-        text = text.replace("''", "'")  # As it stood in a PL/SQL string.
-    term, step = Parser(text).whole(), None
-    if term.now_plus_constant:
-        # A number of months is no number of seconds: February and March tell.
-        steps = {
-            (v - at) // _SECOND
-            for at in (ANY_DATE, ANY_DATE.replace(month=2), ANY_DATE.replace(year=2001))
-            if isinstance(v := term.evaluate(at), datetime)
-        }
-        step = steps.pop() if len(steps) == 1 else None
-    return Expression(text, term, step)
+        text = text.replace("''", "'")  # Its quotes are still doubled, as they were in a PL/SQL string.
+    term = Parser(text).whole()
+    return Expression(text, term, _constant_step(term))
+
+
+def _constant_step(term: Term) -> int | None:
+    """The seconds that the term adds to SYSDATE, if that is all it does."""
+    if not term.now_plus_constant:
+        return None
+    # Adding months gives a different number of seconds in another month or year, so try three dates.
+    steps = set()
+    for now in (ANY_DATE, ANY_DATE.replace(month=2), ANY_DATE.replace(year=2001)):
+        value = term.evaluate(now)
+        if isinstance(value, datetime):
+            steps.add((value - now) // _SECOND)
+    return steps.pop() if len(steps) == 1 else None

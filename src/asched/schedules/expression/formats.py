@@ -1,25 +1,29 @@
 """Oracle's format models, for TO_CHAR and TO_DATE. Names are English, and Sunday is day 1."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
 from fractions import Fraction
+from typing import NamedTuple
 
 from asched.errors import brief
-from asched.schedules.expression.values import Wrong, half_up
+from asched.schedules.expression.values import OperandError, half_up
 
 DAY_NAMES = ("MONDAY", "TUESDAY", "WEDNESDAY", "THURSDAY", "FRIDAY", "SATURDAY", "SUNDAY")
 MONTH_NAMES = (
     *("JANUARY", "FEBRUARY", "MARCH", "APRIL", "MAY", "JUNE"),
     *("JULY", "AUGUST", "SEPTEMBER", "OCTOBER", "NOVEMBER", "DECEMBER"),
 )
-_JULIAN = 1_721_425
+_JULIAN = 1_721_425  # A date's Julian day is its ordinal plus this.
+_HALVES_OF_DAY = ("AM", "PM")
+_PM = 2  # Names are numbered from 1.
 
 
 def _year_day(date: datetime) -> int:
     return date.timetuple().tm_yday
 
 
+# Each code has a width, and a function that gives its value for a date.
 _NUMBERS: dict[str, tuple[int, Callable[[datetime], int]]] = {
     **dict.fromkeys(("YYYY", "RRRR"), (4, lambda date: date.year)),
     **dict.fromkeys(("YY", "RR"), (2, lambda date: date.year % 100)),
@@ -52,11 +56,11 @@ _TIME_CODES = {"HH", "HH12", "HH24", "MI", "SS", "SSSSS", "AM", "PM"}
 
 
 def _elements(model: str) -> Iterator[tuple[str, str]]:
-    """Each code as it was written, or a piece of literal text."""
+    """Splits a format into pairs of a code, as it was written, and literal text. Only one of the two is set."""
     at = 0
     while at < len(model):
         if (found := _ELEMENT.match(model, at)) is None:
-            raise Wrong(
+            raise OperandError(
                 f"the format {brief(model)} has no code at {brief(model[at:])}. Use {', '.join(sorted(_CODES))}."
             )
         yield found[1] or "", found[2] or found[3] or ""
@@ -64,31 +68,45 @@ def _elements(model: str) -> Iterator[tuple[str, str]]:
 
 
 def format_date(date: datetime, model: str) -> str:
-    pieces, padded = [], True
+    pieces = []
+    padded = True
     for written, literal in _elements(model):
-        if (code := written.upper()) == "FM":
+        code = written.upper()
+        if code == "FM":
             padded = not padded
         elif code in _NUMBERS:
-            width, number = _NUMBERS[code]
-            pieces.append(str(number(date)).zfill(width * padded))
+            width, number_of = _NUMBERS[code]
+            digits = str(number_of(date))
+            pieces.append(digits.zfill(width) if padded else digits)
         elif code in _NAMES:
-            width, name = _NAMES[code]
-            case = str.lower if written[0].islower() else str.capitalize if written[1].islower() else str.upper
-            pieces.append(case(name(date)).ljust(width * padded))
+            width, name_of = _NAMES[code]
+            name = _in_case_of(written, name_of(date))
+            pieces.append(name.ljust(width) if padded else name)
         pieces.append(literal)
     return "".join(pieces)
 
 
+def _in_case_of(code: str, name: str) -> str:
+    """`day` gives monday, `Day` gives Monday, and `DAY` gives MONDAY."""
+    if code[0].islower():
+        return name.lower()
+    if code[1].islower():
+        return name.capitalize()
+    return name.upper()
+
+
 def format_number(number: Fraction, model: str) -> str:
     if (found := re.fullmatch("(FM)?(9*)(0[09]*)?", model, re.IGNORECASE)) is None:
-        raise Wrong(f"the number format {brief(model)} is not supported. Use 0, 9 and FM, as in 'FM00'.")
-    digits = ("-" if number < 0 else "") + str(abs(half_up(number))).zfill(len(found[3] or ""))
-    return digits if found[1] else digits.rjust(len(model) + 1)
+        raise OperandError(f"the number format {brief(model)} is not supported. Use 0, 9 and FM, as in 'FM00'.")
+    fill_mode, _, from_first_zero = found.groups(default="")
+    sign = "-" if number < 0 else ""
+    text = sign + str(abs(half_up(number))).zfill(len(from_first_zero))
+    return text if fill_mode else text.rjust(len(model) + 1)
 
 
 def read_date(text: str, model: str, now: datetime) -> datetime:
-    """What the format leaves out is the first of this month, at midnight."""
-    mismatch = Wrong(f"{brief(text)} is no date in the format {brief(model)}.")
+    """The parts that the format leaves out come from midnight on the first of this month."""
+    mismatch = OperandError(f"{brief(text)} is not a date in the format {brief(model)}.")
     found: dict[str, int] = {}
     rest = text.strip().upper()
     for written, literal in _elements(model):
@@ -98,16 +116,11 @@ def read_date(text: str, model: str, now: datetime) -> datetime:
         rest = re.sub(r"^\W+", "", rest)
         if code in ("", "FM") or (not rest and code in _TIME_CODES):
             continue
-        if (piece := re.match(f"[0-9]{{1,{_NUMBERS[code][0]}}}" if code in _NUMBERS else "[A-Z]+", rest)) is None:
+        field = _read_number(code, rest) if code in _NUMBERS else _read_name(code, rest)
+        if field is None:
             raise mismatch
-        word, rest = piece[0], rest[piece.end() :]
-        names = ("AM", "PM") if code in ("AM", "PM") else MONTH_NAMES if code.startswith("MON") else DAY_NAMES
-        if code in _NUMBERS:
-            found[code] = int(word)
-        elif matching := [number for number, name in enumerate(names, 1) if word in (name, name[:3])]:
-            found["PM" if code == "AM" else "MM" if code.startswith("MON") else code] = matching[0]
-        else:
-            raise mismatch
+        found[field.code] = field.value
+        rest = rest[field.length :]
     if rest or found.keys() & {"IYYY", "Q", "IW", "WW", "W"}:
         raise mismatch
     try:
@@ -116,13 +129,39 @@ def read_date(text: str, model: str, now: datetime) -> datetime:
         raise mismatch from None
 
 
+class _Field(NamedTuple):
+    """What was read for one code of a format."""
+
+    code: str
+    value: int
+    length: int  # Of its text.
+
+
+def _read_number(code: str, text: str) -> _Field | None:
+    width, _ = _NUMBERS[code]
+    digits = re.match("[0-9]+", text[:width])
+    return None if digits is None else _Field(code, int(digits[0]), digits.end())
+
+
+def _read_name(code: str, text: str) -> _Field | None:
+    """A month's name counts as its number under the code MM, and both AM and PM count under PM."""
+    names: Sequence[str] = DAY_NAMES
+    if code in _HALVES_OF_DAY:
+        code, names = "PM", _HALVES_OF_DAY
+    elif code in ("MON", "MONTH"):
+        code, names = "MM", MONTH_NAMES
+    word = re.match("[A-Z]+", text)
+    if word is None:
+        return None
+    for number, name in enumerate(names, 1):
+        if word[0] in (name, name[:3]):
+            return _Field(code, number, word.end())
+    return None
+
+
 def _assemble(found: dict[str, int], now: datetime) -> datetime:
-    short = found.get("YY", found.get("RR"))
-    year = found.get("YYYY", found.get("RRRR", now.year if short is None else now.year // 100 * 100 + short))
-    hour = found.get("HH", found.get("HH12"))
-    if hour is not None and not 1 <= hour <= 12:
-        raise ValueError
-    hour = found.get("HH24", 0) if hour is None else hour % 12 + 12 * (found.get("PM") == 2) if "PM" in found else hour
+    year = _year(found, now)
+    hour = _hour(found)
     date = datetime(year, found.get("MM", now.month), found.get("DD", 1))
     if "J" in found:
         date = datetime.fromordinal(found["J"] - _JULIAN)
@@ -130,3 +169,24 @@ def _assemble(found: dict[str, int], now: datetime) -> datetime:
         date = datetime(year, 1, 1) + timedelta(days=found["DDD"] - 1)
     date = date.replace(hour=hour, minute=found.get("MI", 0), second=found.get("SS", 0))
     return date + timedelta(seconds=found.get("SSSSS", 0))
+
+
+def _year(found: dict[str, int], now: datetime) -> int:
+    for code in ("YYYY", "RRRR"):
+        if code in found:
+            return found[code]
+    for code in ("YY", "RR"):
+        if code in found:
+            return now.year // 100 * 100 + found[code]
+    return now.year
+
+
+def _hour(found: dict[str, int]) -> int:
+    hour = found.get("HH", found.get("HH12"))
+    if hour is None:
+        return found.get("HH24", 0)
+    if not 1 <= hour <= 12:
+        raise ValueError
+    if "PM" not in found:
+        return hour
+    return hour % 12 + 12 if found["PM"] == _PM else hour % 12

@@ -1,4 +1,4 @@
-"""The functions of date expressions. Each gets the time of evaluation first, and no NULL."""
+"""The functions of date expressions. Each takes the time of evaluation first, and is never called with NULL."""
 
 from calendar import monthrange
 from collections.abc import Callable
@@ -12,8 +12,8 @@ from asched.errors import brief, suggest
 from asched.schedules.expression.formats import DAY_NAMES, format_date, format_number, read_date
 from asched.schedules.expression.values import (
     Months,
+    OperandError,
     Value,
-    Wrong,
     as_date,
     as_number,
     as_text,
@@ -45,11 +45,13 @@ UNITS = {
 }
 _LENGTHS = {"day": timedelta(days=1), "hour": timedelta(hours=1), "minute": timedelta(minutes=1)}
 _MONTHS = {"century": 1200, "year": 12, "quarter": 3, "month": 1}
+_MAX_PLACES = 38  # Oracle's numbers have this many digits.
+_MAX_ARGUMENTS = 1000
 
 
 def _choice(value: Value, choices: dict[str, int] | dict[str, str], what: str) -> str:
     if (word := as_text(value).strip().upper()) not in choices:
-        raise Wrong(f"expected {what} ({', '.join(choices)}), but found {brief(value)}.{suggest(word, choices)}")
+        raise OperandError(f"expected {what} ({', '.join(choices)}), but found {brief(value)}.{suggest(word, choices)}")
     return word
 
 
@@ -58,7 +60,8 @@ def _truncated(date: datetime, unit: str) -> datetime:
         return date - (date - datetime.min) % _LENGTHS[unit]
     day = _truncated(date, "day")
     if unit in _MONTHS:
-        return month_later(day, -(((day.year - 1) * 12 + day.month - 1) % _MONTHS[unit]))
+        months_since_year_one = (day.year - 1) * 12 + day.month - 1
+        return month_later(day, -(months_since_year_one % _MONTHS[unit]))
     if unit == "ISO year":
         return datetime.fromisocalendar(day.isocalendar().year, 1, 1)
     back = {
@@ -73,7 +76,8 @@ def _truncated(date: datetime, unit: str) -> datetime:
 def _rounded(date: datetime, unit: str) -> datetime:
     start = _truncated(date, unit)
     if unit == "ISO year":
-        return datetime.fromisocalendar(date.year + (date.month >= 7), 1, 1)
+        year = date.year + 1 if date.month >= 7 else date.year
+        return datetime.fromisocalendar(year, 1, 1)
     if unit in _MONTHS:  # Months and quarters round up on the 16th of their middle month.
         middle = month_later(start, _MONTHS[unit] // 2).replace(day=16 if _MONTHS[unit] % 2 else 1)
         return start if date < middle else month_later(start, _MONTHS[unit])
@@ -82,23 +86,31 @@ def _rounded(date: datetime, unit: str) -> datetime:
 
 
 def _to_precision(on_dates: Callable[[datetime, str], datetime], on_numbers: Callable[[Fraction], int]) -> "Function":
+    """Makes TRUNC or ROUND. Their second argument is a unit for a date, and decimal places for a number."""
+
     def apply(_: datetime, value: Value, precision: Value = None) -> Value:
         if isinstance(value, datetime):
-            return on_dates(value, "day" if precision is None else UNITS[_choice(precision, UNITS, "a unit")])
-        scale = Fraction(10) ** max(-38, min(38, 0 if precision is None else int(as_number(precision))))
+            unit = "day" if precision is None else UNITS[_choice(precision, UNITS, "a unit")]
+            return on_dates(value, unit)
+        places = 0 if precision is None else int(as_number(precision))
+        scale = Fraction(10) ** max(-_MAX_PLACES, min(_MAX_PLACES, places))
         return on_numbers(as_number(value) * scale) / scale
 
     return Function(apply, 1, 2)
 
 
 def weekday_of(value: Value) -> int:
+    """Reads a weekday's name or Oracle's number for it. In the result, Monday is 0."""
     if isinstance(value, Fraction):
         if value not in range(1, 8):
-            raise Wrong("expected a weekday from 1 (Sunday) to 7.")
+            raise OperandError("expected a weekday from 1 (Sunday) to 7.")
         return (int(value) - 2) % 7
-    word, short = as_text(value).strip().upper(), [name[:3] for name in DAY_NAMES]
+    word = as_text(value).strip().upper()
+    short = [name[:3] for name in DAY_NAMES]
     if word[:3] not in short:
-        raise Wrong(f"expected the English name of a weekday, but found {brief(value)}.{suggest(word, DAY_NAMES)}")
+        raise OperandError(
+            f"expected the English name of a weekday, but found {brief(value)}.{suggest(word, DAY_NAMES)}"
+        )
     return short.index(word[:3])
 
 
@@ -125,7 +137,7 @@ def _mod(_: datetime, left: Value, right: Value) -> Value:
 def _check_language(setting: Value) -> None:
     language = as_text(setting).upper().replace("'", "").partition("=")[2].strip()
     if setting is not None and language not in ("ENGLISH", "AMERICAN"):
-        raise Wrong(f"{brief(setting)} is not supported: the names of days and months are English.")
+        raise OperandError(f"{brief(setting)} is not supported: the names of days and months are English.")
 
 
 def _to_char(_: datetime, value: Value, model: Value = None, language: Value = None) -> Value:
@@ -140,7 +152,7 @@ def _to_char(_: datetime, value: Value, model: Value = None, language: Value = N
 def _to_date(now: datetime, value: Value, model: Value = None, language: Value = None) -> Value:
     _check_language(language)
     if isinstance(value, datetime):
-        raise Wrong("TO_DATE of a date depends on the settings of a session. Use TRUNC, or the date itself.")
+        raise OperandError("TO_DATE of a date depends on the settings of a session. Use TRUNC, or the date itself.")
     return read_date(as_text(value), "YYYY-MM-DD HH24:MI:SS" if model is None else as_text(model), now)
 
 
@@ -158,7 +170,7 @@ def _order(left: Value, right: Value) -> int:
 
 class Function(NamedTuple):
     apply: Callable[..., Value]
-    fewest: int = 1
+    fewest: int = 1  # How many arguments it takes.
     most: int = 1
 
 
@@ -168,8 +180,8 @@ FUNCTIONS = {
     "NEXT_DAY": Function(_next_day, 2, 2),
     "ADD_MONTHS": Function(_add_months, 2, 2),
     "LAST_DAY": Function(lambda _, date: _last_day(as_date(date))),
-    "LEAST": Function(lambda _, *values: min(values, key=cmp_to_key(_order)), 1, 1000),
-    "GREATEST": Function(lambda _, *values: max(values, key=cmp_to_key(_order)), 1, 1000),
+    "LEAST": Function(lambda _, *values: min(values, key=cmp_to_key(_order)), 1, _MAX_ARGUMENTS),
+    "GREATEST": Function(lambda _, *values: max(values, key=cmp_to_key(_order)), 1, _MAX_ARGUMENTS),
     "FLOOR": Function(lambda _, number: Fraction(floor(as_number(number)))),
     "CEIL": Function(lambda _, number: Fraction(ceil(as_number(number)))),
     "ABS": Function(lambda _, number: abs(as_number(number))),

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from asched.schedules.expression.values import Value, Wrong, compare, kind_of
+from asched.schedules.expression.values import OperandError, Value, compare, kind_of
 
 Evaluate = Callable[[datetime], Value]
 
@@ -18,18 +18,24 @@ class Term:
 
 
 def truth(value: Value) -> bool | None:
+    """Checks that the value is a condition. As in SQL, `None` means unknown."""
     if value is not None and not isinstance(value, bool):
-        raise Wrong(f"expected a condition, but got {kind_of(value)}.")
+        raise OperandError(f"expected a condition, but got {kind_of(value)}.")
     return value
 
 
 def negation(value: Value) -> bool | None:
-    return None if (found := truth(value)) is None else not found
+    known = truth(value)
+    return None if known is None else not known
 
 
 def any_of(values: Sequence[Value]) -> bool | None:
     truths = [truth(value) for value in values]
-    return True if True in truths else None if None in truths else False
+    if True in truths:
+        return True
+    if None in truths:
+        return None
+    return False
 
 
 def all_of(values: Sequence[Value]) -> bool | None:
@@ -37,7 +43,13 @@ def all_of(values: Sequence[Value]) -> bool | None:
 
 
 def comparison(*signs: int) -> Callable[[Value, Value], bool | None]:
-    return lambda left, right: None if (order := compare(left, right)) is None else order in signs
+    """A test that holds when `compare` gives one of `signs`."""
+
+    def test(left: Value, right: Value) -> bool | None:
+        order = compare(left, right)
+        return None if order is None else order in signs
+
+    return test
 
 
 COMPARISONS = {
@@ -50,17 +62,30 @@ COMPARISONS = {
 }
 
 
+def is_between(value: Value, low: Value, high: Value) -> bool | None:
+    return all_of([COMPARISONS[">="](value, low), COMPARISONS["<="](value, high)])
+
+
+def is_in(value: Value, *choices: Value) -> bool | None:
+    return any_of([COMPARISONS["="](value, each) for each in choices])
+
+
 def choice(
     subject: Term | None, branches: Sequence[tuple[Term, Term]], otherwise: Term | None, *, null_matches: bool = False
 ) -> Evaluate:
     """CASE and DECODE, which compute only the branch that they take."""
 
+    def matches(given: Value, value: Value) -> bool:
+        if subject is None:  # Each WHEN is a condition of its own.
+            return truth(value) is True
+        if given is None and value is None:
+            return null_matches
+        return compare(given, value) == 0
+
     def evaluate(now: datetime) -> Value:
         given = subject.evaluate(now) if subject else None
         for when, then in branches:
-            value = when.evaluate(now)
-            both_null = null_matches and given is None and value is None
-            if truth(value) if subject is None else both_null or compare(given, value) == 0:
+            if matches(given, when.evaluate(now)):
                 return then.evaluate(now)
         return otherwise.evaluate(now) if otherwise else None
 

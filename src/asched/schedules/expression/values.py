@@ -11,9 +11,10 @@ from asched.schedules.scanner import MAX_TEXT
 
 NUMBER = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?")
 _LARGEST = 10**125
+_TEXT_PLACES = 20  # A number that becomes text is rounded to this many decimal places.
 
 
-class Wrong(Exception):
+class OperandError(Exception):
     """A value that an operation cannot take. The parser adds the place."""
 
 
@@ -45,25 +46,27 @@ def as_number(value: Value) -> Fraction:
     if isinstance(value, str) and NUMBER.fullmatch(re.sub("^[-+]", "", value.strip())):
         value = Fraction(value.strip())
     if not isinstance(value, Fraction):
-        raise Wrong(f"expected a number, but got {kind_of(value)}.")
+        raise OperandError(f"expected a number, but got {kind_of(value)}.")
     if abs(value) > _LARGEST or value.denominator > _LARGEST:
-        raise Wrong("a number is out of range.")
+        raise OperandError("a number is out of range.")
     return value
 
 
 def as_date(value: Value) -> datetime:
     if not isinstance(value, datetime):
-        raise Wrong(f"expected a date, but got {kind_of(value)}.")
+        raise OperandError(f"expected a date, but got {kind_of(value)}.")
     return value
 
 
 def as_text(value: Value) -> str:
     if isinstance(value, Fraction):
-        whole, rest = divmod(half_up(abs(as_number(value)) * 10**20), 10**20)
-        digits = f"{whole or ''}.{rest:020}".rstrip("0").rstrip(".")
-        return f"{'-' if value < 0 else ''}{digits or 0}"
+        scale = 10**_TEXT_PLACES
+        whole, decimals = divmod(half_up(abs(as_number(value)) * scale), scale)
+        digits = f"{whole or ''}.{decimals:0{_TEXT_PLACES}}".rstrip("0").rstrip(".")  # Oracle writes 0.5 as .5.
+        sign = "-" if value < 0 else ""
+        return sign + (digits or "0")
     if value is not None and not isinstance(value, str):
-        raise Wrong(f"expected text, but got {kind_of(value)}. Use TO_CHAR with a format.")
+        raise OperandError(f"expected text, but got {kind_of(value)}. Use TO_CHAR with a format.")
     return value or ""
 
 
@@ -88,7 +91,7 @@ def add(left: Value, right: Value) -> Value:
         try:
             return month_later(left, right.count).replace(day=left.day)
         except ValueError:
-            raise Wrong(
+            raise OperandError(
                 f"there is no day {left.day} in the month that this interval reaches. Use ADD_MONTHS."
             ) from None
     if isinstance(left, datetime):
@@ -118,23 +121,27 @@ def multiply(left: Value, right: Value) -> Value:
 
 
 def divide(left: Value, right: Value) -> Value:
-    if not (divisor := as_number(right)):
-        raise Wrong("this divides by zero.")
+    divisor = as_number(right)
+    if divisor == 0:
+        raise OperandError("this divides by zero.")
     return multiply(left, 1 / divisor)
 
 
 def concatenate(left: Value, right: Value) -> Value:
-    if len(text := as_text(left) + as_text(right)) > MAX_TEXT:
-        raise Wrong(f"this text is over the limit of {MAX_TEXT:,} characters.")
-    return text or None
+    text = as_text(left) + as_text(right)
+    if len(text) > MAX_TEXT:
+        raise OperandError(f"this text is over the limit of {MAX_TEXT:,} characters.")
+    return text or None  # In Oracle, empty text is NULL.
 
 
 def compare(left: Value, right: Value) -> int | None:
-    """Below, at or above zero; `None` if either is NULL."""
+    """-1 if `left` is less, 0 if they are equal, 1 if it is greater, and `None` if either is NULL."""
     if left is None or right is None:
         return None
     if isinstance(left, Fraction) or isinstance(right, Fraction):
         left, right = as_number(left), as_number(right)
     if type(left) is not type(right):
-        raise Wrong(f"{kind_of(left)} cannot be compared with {kind_of(right)}.")
-    return 0 if left == right else 1 if left > right else -1  # type: ignore[operator]
+        raise OperandError(f"{kind_of(left)} cannot be compared with {kind_of(right)}.")
+    if left == right:
+        return 0
+    return 1 if left > right else -1  # type: ignore[operator]

@@ -11,7 +11,7 @@ class History:
     def __init__(self) -> None:
         self.entries: dict[int, Entry] = {}
         self.by_key: dict[str, dict[int, Entry]] = {}
-        self._ages: dict[str, list[tuple[int, int]]] = {}  # Heaps of (time, id); they may name deleted entries.
+        self._ages: dict[str | None, list[tuple[int, int]]] = {}  # Heaps of (time, id); they may name deleted entries.
         self.last_id = 0
 
     def append(self, entry: Entry) -> None:
@@ -37,13 +37,13 @@ class History:
         for number, entry in everything:
             self._add(number, entry)
 
-    def classes(self) -> list[str]:
+    def classes(self) -> list[str | None]:
         for ages in self._ages.values():
             while ages and ages[0][1] not in self.entries:
                 heappop(ages)
-        return sorted(job_class for job_class, ages in self._ages.items() if ages)
+        return sorted((job_class for job_class, ages in self._ages.items() if ages), key=lambda key: key or "")
 
-    def oldest(self, through: int, job_class: str, limit: int) -> list[int]:
+    def take_oldest(self, through: int, job_class: str | None, limit: int) -> list[int]:
         """Takes their ids off the heap, so the caller must remove them."""
         ages, numbers = self._ages.get(job_class, []), list[int]()
         while ages and ages[0][0] <= through and len(numbers) < limit:
@@ -60,3 +60,13 @@ def newest(rows: dict[int, T], before: int | None) -> Iterable[int]:
     if last - first < 8 * len(rows):  # Dense ids: counting down beats walking past all newer ones.
         return filter(rows.__contains__, range(min(before - 1, last), first - 1, -1))
     return filter(before.__gt__, reversed(rows))
+
+
+def oldest(rows: dict[int, T], after: int) -> Iterable[int]:
+    """The ids over `after` in a dictionary that is in the order of its ids, lowest first."""
+    if not rows:
+        return ()
+    first, last = next(iter(rows)), next(reversed(rows))
+    if last - first < 8 * len(rows):
+        return filter(rows.__contains__, range(max(after + 1, first), last + 1))
+    return filter(after.__lt__, rows)

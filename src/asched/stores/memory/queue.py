@@ -1,13 +1,14 @@
-"""The memory store's waiting jobs: a line for each lane and priority, with the first of each on the wheel.
+"""The memory store's waiting jobs: a line for each lane and rank, with the first of each on the wheel.
 
 However many jobs fall due at once, a claim touches only those that it takes.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from heapq import heapify, heappop, heappush
 
-from asched.core.rows import JobRow
-from asched.wheel import Wheel
+from asched.base.wheel import Wheel
+from asched.core.rows import JobRow, Lane, Rank
+from asched.stores.protocol import Room
 
 _ID_BITS = 48
 _ID = (1 << _ID_BITS) - 1
@@ -15,24 +16,24 @@ _SLACK = 32
 
 
 class _Line:
-    """A place is a due time and an id in one number. It is stale once that job is no longer so."""
+    """A place is a due time and an id, packed into one number. It is stale once its job has moved or gone."""
 
-    __slots__ = ("count", "head", "lane", "lent", "places", "priority")
+    __slots__ = ("count", "head", "lane", "lent", "places", "rank")
 
-    def __init__(self, lane: str, priority: int) -> None:
-        self.lane, self.priority, self.count = lane, priority, 0
+    def __init__(self, lane: Lane, rank: Rank) -> None:
+        self.lane, self.rank, self.count = lane, rank, 0
         self.places: list[int] = []  # A heap.
-        self.lent: list[int] = []  # Taken off it for a claim. Most never come back.
+        self.lent: list[int] = []  # Places that a claim has read. Those that it leaves unchanged are put back.
         self.head: _Head | None = None  # While its first job is due.
 
 
-_Head = tuple[int, int, int, _Line]  # Priority, place, and a number that breaks ties.
+_Head = tuple[int, int, int, _Line]  # Rank, place, and a number that breaks ties.
 
 
 class Queue:
     def __init__(self, jobs: Mapping[int, JobRow]) -> None:
         self._jobs = jobs
-        self._lines: dict[tuple[str, int], _Line] = {}
+        self._lines: dict[tuple[Lane, Rank], _Line] = {}
         self._changed: dict[_Line, None] = {}
         self._wheel: Wheel[_Line] = Wheel()
         self._ready: list[_Head] = []  # A heap. One that is not its line's `head` is stale.
@@ -40,27 +41,28 @@ class Queue:
 
     def add(self, job: JobRow) -> None:
         assert job.due is not None
-        if (line := self._lines.get(key := (job.lane, job.priority))) is None:
+        if (line := self._lines.get(key := (job.lane, job.rank))) is None:
             line = self._lines[key] = _Line(*key)
         heappush(line.places, job.due << _ID_BITS | job.id)
         line.count += 1
         self._changed[line] = None
 
     def remove(self, job: JobRow) -> None:
-        line = self._lines[job.lane, job.priority]
+        line = self._lines[job.lane, job.rank]
         line.count -= 1
         self._changed[line] = None
 
     def _waiting(self, line: _Line, place: int) -> JobRow | None:
         job = self._jobs.get(place & _ID)
-        same = job and job.due == place >> _ID_BITS and job.lane == line.lane and job.priority == line.priority
-        return job if same else None
+        if job is None or job.due != place >> _ID_BITS or job.rank != line.rank or job.lane != line.lane:
+            return None
+        return job
 
     def _line_up(self, line: _Line, now: int) -> None:
         """Puts a line where its first job belongs: among the ready, on the wheel, or nowhere."""
         line.head, places = None, line.places
         if not line.count:
-            del self._lines[line.lane, line.priority]
+            del self._lines[line.lane, line.rank]
             return self._wheel.cancel(line)
         while line.lent:
             if self._waiting(line, place := line.lent.pop()):
@@ -74,7 +76,7 @@ class Queue:
             return self._wheel.set(line, places[0] >> _ID_BITS)
         self._wheel.cancel(line)
         self._heads += 1
-        line.head = (line.priority, places[0], self._heads, line)
+        line.head = (line.rank, places[0], self._heads, line)
         return heappush(self._ready, line.head)
 
     def _move_to(self, now: int) -> None:
@@ -92,10 +94,10 @@ class Queue:
             if len(self._ready) > 2 * len(self._lines) + _SLACK:
                 self._ready = sorted(head for head in self._ready if head[3].head is head)
 
-    def due(self, now: int, room: Callable[[str], int], limit: int, lowest: int) -> list[JobRow]:
+    def due(self, now: int, room: Room, limit: int, last: Rank) -> list[JobRow]:
         self._move_to(now)
-        ready, found, passed, left = self._ready, list[JobRow](), list[_Head](), dict[str, int]()
-        while ready and len(found) < limit and ready[0][0] <= lowest:
+        ready, found, passed, left = self._ready, list[JobRow](), list[_Head](), dict[Lane, int]()
+        while ready and len(found) < limit and ready[0][0] <= last:
             head = heappop(ready)
             if (line := head[3]).head is not head:
                 continue
@@ -104,10 +106,12 @@ class Queue:
             if left[line.lane] <= 0:
                 passed.append(head)
                 continue
-            self._changed[line], line.head, places, lent = None, None, line.places, line.lent
-            # As many as come before the head of any other line.
+            self._changed[line] = line.head = None
+            places, lent = line.places, line.lent
+            # Take the due jobs that come before the first job of any other line.
             end = (now + 1) << _ID_BITS
-            end = min(end, ready[0][1] + 1) if ready and ready[0][0] == line.priority else end
+            if ready and ready[0][0] == line.rank:
+                end = min(end, ready[0][1] + 1)
             before, most = len(found), min(limit, len(found) + left[line.lane])
             while places and places[0] < end and len(found) < most:
                 if (job := self._waiting(line, place := heappop(places))) and not (lent and lent[-1] == place):
@@ -116,7 +120,7 @@ class Queue:
             left[line.lane] -= len(found) - before
             if places and places[0] >> _ID_BITS <= now:
                 self._heads += 1
-                line.head = (line.priority, places[0], self._heads, line)
+                line.head = (line.rank, places[0], self._heads, line)
                 heappush(ready, line.head)
         for head in passed:
             heappush(ready, head)

@@ -1,45 +1,65 @@
-"""Makes asched's schema in a database, or checks that it can read the one that is there."""
+"""Makes asched's tables and views in a schema, and says which are there."""
 
 from typing import Any
 
+import asyncpg
+
 from asched.errors import StoreError
-from asched.stores.postgres.transaction import QUERIES, Lock
-from asched.stores.sql import read_sql, refuse_other_format, unfinished_copy
-
-# By a query, since to_regclass may answer from a cache that is older than the lock.
-_TABLES = "SELECT FROM pg_catalog.pg_tables WHERE schemaname = 'asched' AND tablename = 'meta'"
-
-
-async def exists(db: Any) -> bool:
-    return bool(await db.execute(_TABLES) == "SELECT 1")
+from asched.stores.postgres.dialect import PostgresDialect
+from asched.stores.postgres.locks import AdvisoryLock
+from asched.stores.postgres.transaction import QUERIES, PostgresTransaction, in_schema
+from asched.stores.sql.formats import FORMAT
+from asched.stores.sql.queries import read_sql
+from asched.stores.sql.views import OracleViews
 
 
-async def prepare(db: Any, store: str, *, for_copy: bool) -> int:
-    """Gives the store's identity. A store that is made `for_copy` is refused to others from the start."""
-    if not await exists(db):
-        if (encoding := db.get_settings().server_encoding) not in ("UTF8", "SQL_ASCII"):
-            raise StoreError(f"The store {store} has the encoding {encoding}, which lacks letters. Use one in UTF8.")
-        async with db.transaction(isolation="read_committed"):
-            await db.execute(Lock.SCHEMA.taken())
-            if not await exists(db):  # Another node may have been quicker.
-                # IF NOT EXISTS would ask for the right to make schemas even where an administrator has made this one.
-                if await db.execute("SELECT FROM pg_catalog.pg_namespace WHERE nspname = 'asched'") != "SELECT 1":
-                    await db.execute("CREATE SCHEMA asched")
-                await db.execute("".join(read_sql(__package__, name) for name in ("schema.sql", "views.sql")))
-                if for_copy:
-                    await db.execute(QUERIES["set_copying"].replace(":number", "0"))
-    async with db.transaction():
-        meta = dict(await db.fetch(QUERIES["meta"]))
-    refuse_other_format(meta["format"], store)
-    if "copying" in meta and not for_copy:
-        raise unfinished_copy(store)
-    return int(meta["identity"])
+async def _has_tables(db: Any, schema: str, names: list[str]) -> int:
+    """Says how many of them it has. to_regclass may answer from a cache that is older than the lock."""
+    listed = ", ".join(f"'{name}'" for name in names)
+    query = f"SELECT FROM pg_catalog.pg_tables WHERE schemaname = '{schema}' AND tablename IN ({listed})"
+    return int((await db.execute(query)).removeprefix("SELECT "))
 
 
-async def move_sequences_on(db: Any) -> None:
+async def exists(db: Any, schema: str) -> bool:
+    return await _has_tables(db, schema, ["meta", "lease"]) == 2  # An application may well have one of these names.
+
+
+async def read_meta(db: Any, schema: str) -> dict[str, int]:
+    async with db.transaction():  # A pooler may otherwise prepare the statement on one backend, and run it on another.
+        return dict(await db.fetch(in_schema(schema, QUERIES["meta"])))
+
+
+async def create(db: Any, schema: str) -> None:
+    """Within a transaction."""
+    # IF NOT EXISTS would ask for the right to make schemas even where an administrator has made this one.
+    if await db.execute(f"SELECT FROM pg_catalog.pg_namespace WHERE nspname = '{schema}'") != "SELECT 1":
+        try:
+            await db.execute(f'CREATE SCHEMA "{schema}"')
+        except asyncpg.InsufficientPrivilegeError:
+            raise StoreError(
+                f"This role may not create the schema {schema}. Create it, with this role as its owner."
+            ) from None
+    if await _has_tables(db, schema, ["meta", *PostgresTransaction.tables]):
+        raise StoreError(
+            f"The schema {schema} has a table with a name that asched needs, such as job or event. "
+            "Give the store a schema of its own."
+        )
+    await add_what_is_missing(db, schema)
+
+
+async def add_what_is_missing(db: Any, schema: str) -> None:
+    await db.execute(in_schema(schema, read_sql("asched.stores.postgres", "schema.sql")))
+    views = OracleViews(PostgresDialect()).all()
+    statements = [f"CREATE OR REPLACE VIEW asched.{name} AS {select}" for name, select in views.items()]
+    await db.execute(in_schema(schema, ";".join(statements)))
+    await db.execute(in_schema(schema, QUERIES["set_format"]), FORMAT)
+
+
+async def move_sequences_on(db: Any, schema: str) -> None:
     """Logical replication copies rows and leaves sequences at their start."""
+    behind = in_schema(schema, QUERIES["sequences_behind"])
     async with db.transaction(isolation="read_committed"):
-        if await db.fetch(QUERIES["sequences_behind"]):
-            await db.execute(Lock.SCHEMA.taken())
-            for name, used in await db.fetch(QUERIES["sequences_behind"]):  # Another node may have been quicker.
+        if await db.fetch(behind):
+            await db.execute(AdvisoryLock.SCHEMA.statement(schema))
+            for name, used in await db.fetch(behind):  # Another node may have been quicker.
                 await db.execute("SELECT setval($1::text, $2)", name, used)

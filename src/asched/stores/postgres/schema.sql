@@ -1,62 +1,81 @@
--- Format 1. Times are microseconds from 1970 UTC. Each `data` is a row of asched.core.rows as JSON,
--- kept as text since jsonb has no NUL; the columns beside it repeat what queries need.
+-- Times are microseconds from 1970 UTC. Rows of asched.core.rows are kept as JSON, in text columns since
+-- jsonb has no NUL. The columns beside the JSON repeat what queries need.
+-- A migration runs this too, to make what is missing.
 
-CREATE TABLE asched.meta (
+CREATE TABLE IF NOT EXISTS asched.meta (
     name  text PRIMARY KEY,
     value bigint NOT NULL
 );
 
 -- The identity tells whether a caller's connection is to this store.
-INSERT INTO asched.meta VALUES ('format', 1), ('identity', floor(random() * 1e15));
+INSERT INTO asched.meta VALUES ('identity', floor(random() * 1e15)), ('node changes', 0) ON CONFLICT DO NOTHING;
 
-CREATE SEQUENCE asched.serial;
+CREATE SEQUENCE IF NOT EXISTS asched.serial;
 
--- An index entry holds about 2,700 bytes, and the key of a deeply nested step may have more.
-CREATE FUNCTION asched.short(key text) RETURNS text LANGUAGE sql IMMUTABLE
-AS $$ SELECT CASE WHEN octet_length(key) < 800 THEN key ELSE left(key, 200) || hashtextextended(key, 0)::text END $$;
-
+-- Each definition has a row here too, with only its id and key. So one unique index covers all names.
 CREATE TABLE asched.job (
-    id         bigint PRIMARY KEY,
-    key        text COLLATE "C" NOT NULL,
-    state      text,  -- NULL for a step of a chain.
-    lane       text COLLATE "C" NOT NULL,
-    lane_id    bigint GENERATED ALWAYS AS (hashtextextended(lane, 0)) STORED,
-    priority   bigint NOT NULL,
-    due        bigint,
-    node       bigint,
-    clock_mark bigint,
-    data       text NOT NULL,
-    CONSTRAINT a_claimed_job_is_not_due CHECK (node IS NULL OR node = 0 OR due IS NULL)
+    id          bigint PRIMARY KEY,
+    key         text COLLATE "C" NOT NULL UNIQUE,
+    kind        text NOT NULL,  -- 'job', 'step' or 'definition'.
+    state       text,
+    lane        text COLLATE "C",
+    lane_id     bigint,  -- A hash of the lane. It is negative for the lane of a declared job.
+    declared    boolean GENERATED ALWAYS AS (lane_id < 0) STORED,
+    rank        bigint,
+    due         bigint,
+    holder      text COLLATE "C",
+    node        bigint,
+    clock_mark  bigint,
+    listens_for text COLLATE "C",
+    shown       text,
+    runtime     text,
+    definition  text,  -- The server keeps a long one apart from the row, and writes it only when it changes.
+    CONSTRAINT a_job_on_a_node_is_not_due CHECK (node IS NULL OR due IS NULL)
 ) WITH (autovacuum_vacuum_scale_factor = 0.02);
 
-CREATE UNIQUE INDEX job_key ON asched.job (asched.short(key));
+CREATE INDEX job_in_line ON asched.job (rank, due, id) WHERE due IS NOT NULL;
 
-CREATE INDEX job_in_line ON asched.job (priority, due, id) WHERE due IS NOT NULL;
+CREATE INDEX job_in_lane ON asched.job (lane_id, rank, due, id) WHERE due IS NOT NULL;
 
-CREATE INDEX job_in_lane ON asched.job (lane_id, priority, due, id) WHERE due IS NOT NULL;
+CREATE INDEX job_declared ON asched.job (declared, rank, due, id) WHERE due IS NOT NULL AND declared;
 
-CREATE INDEX job_claimed ON asched.job (node) WHERE node IS NOT NULL;
+CREATE INDEX job_claimed ON asched.job (holder, node) WHERE holder IS NOT NULL;
 
 CREATE INDEX job_marked ON asched.job (clock_mark) WHERE clock_mark IS NOT NULL;
 
+CREATE INDEX job_listening ON asched.job (listens_for) WHERE listens_for IS NOT NULL;
+
 CREATE TABLE asched.definition (
-    id   bigint PRIMARY KEY,
-    key  text COLLATE "C" NOT NULL UNIQUE,
-    kind text NOT NULL,
-    data text NOT NULL
+    id         bigint PRIMARY KEY,
+    key        text COLLATE "C" NOT NULL UNIQUE,
+    kind       text NOT NULL,
+    changed_at bigint,
+    data       text NOT NULL
 );
 
--- Which jobs and definitions depend on what.
-CREATE TABLE asched.use (
-    used    text COLLATE "C" NOT NULL,
-    used_by text COLLATE "C" NOT NULL
+CREATE INDEX definition_changed ON asched.definition (changed_at) WHERE changed_at IS NOT NULL;
+
+-- Which definitions each job depends on, and which version of each it has copied from.
+CREATE TABLE asched.job_use (
+    used    text COLLATE "C",
+    version bigint,
+    job     bigint,
+    PRIMARY KEY (used, version, job)
 );
 
-CREATE UNIQUE INDEX use_pair ON asched.use (used, asched.short(used_by));
+-- Which definitions each definition names. Two long keys do not fit in one index entry, so there is no primary key.
+CREATE TABLE asched.definition_use (
+    used       text COLLATE "C" NOT NULL,
+    definition text COLLATE "C" NOT NULL
+);
 
-ALTER TABLE asched.use REPLICA IDENTITY FULL;
+CREATE INDEX definition_use_of ON asched.definition_use (used);
 
-CREATE TABLE asched.history (
+CREATE INDEX definition_use_by ON asched.definition_use (definition);
+
+ALTER TABLE asched.definition_use REPLICA IDENTITY FULL;
+
+CREATE TABLE IF NOT EXISTS asched.history (
     id     bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     at     bigint NOT NULL,
     key    text COLLATE "C" NOT NULL,
@@ -65,22 +84,48 @@ CREATE TABLE asched.history (
     data   text NOT NULL
 );
 
-CREATE INDEX history_of_job ON asched.history (key, id);
+CREATE INDEX IF NOT EXISTS history_of_job ON asched.history (key, id);
 
-CREATE INDEX history_age ON asched.history (class, at);
+CREATE INDEX history_age ON asched.history (class, at, id);
 
-CREATE TABLE asched.part (
-    id    bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    owner text COLLATE "C" NOT NULL,
-    at    bigint,
-    data  text NOT NULL
+CREATE TABLE asched.chain_copy (
+    run_id text COLLATE "C" PRIMARY KEY,
+    chains text NOT NULL,
+    event  text
 );
 
-CREATE INDEX part_of_owner ON asched.part (owner, id);
+CREATE TABLE asched.step_result (
+    id     bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    run_id text COLLATE "C" NOT NULL,
+    data   text NOT NULL
+);
 
-CREATE INDEX part_age ON asched.part (at) WHERE at IS NOT NULL;
+CREATE INDEX step_result_of_run ON asched.step_result (run_id, id);
 
-CREATE TABLE asched.task (
+-- The events that wait for a handler, behind the one in its own row.
+CREATE TABLE asched.event (
+    id   bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    job  bigint NOT NULL,
+    at   bigint NOT NULL,
+    data text NOT NULL
+);
+
+CREATE INDEX event_of_job ON asched.event (job, id);
+
+CREATE INDEX event_age ON asched.event (at);
+
+-- Events that were raised in a caller's transaction, until a node hands them to their listeners.
+CREATE TABLE asched.outbox (
+    id   bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    data text NOT NULL
+);
+
+CREATE TABLE asched.task_default (
+    key  text COLLATE "C" PRIMARY KEY,
+    data text NOT NULL
+);
+
+CREATE TABLE IF NOT EXISTS asched.task (
     key  text COLLATE "C" PRIMARY KEY,
     name text NOT NULL
 );
@@ -90,11 +135,33 @@ CREATE TABLE asched.node (
     data text NOT NULL
 );
 
--- Apart from asched.node, so that a renewal does not rewrite a node's declarations.
+-- Apart from asched.node, so that a heartbeat does not rewrite a node's declarations.
 CREATE TABLE asched.lease (
-    node       bigint PRIMARY KEY,
-    name       text NOT NULL,
-    length     bigint NOT NULL,
-    beats      bigint NOT NULL,
-    renewed_at bigint
+    node          bigint PRIMARY KEY,
+    name          text NOT NULL,
+    length        bigint NOT NULL,
+    heartbeats    bigint NOT NULL,
+    renewed_at    bigint,
+    process_lock  bigint,
+    draining      boolean NOT NULL,
+    blocked_since bigint,
+    silent_for    bigint NOT NULL,
+    silent_since  bigint
 );
+
+-- For the views.
+
+-- jsonb has no NUL, so each is shown as U+FFFD.
+CREATE OR REPLACE FUNCTION asched.parse(data text) RETURNS jsonb LANGUAGE sql IMMUTABLE
+AS $$ SELECT replace(replace(replace(data, E'\\\\', chr(1)), E'\\u0000', E'\\ufffd'), chr(1), E'\\\\')::jsonb $$;
+
+CREATE OR REPLACE FUNCTION asched.instant(micros bigint) RETURNS timestamptz LANGUAGE sql STABLE
+AS $$ SELECT to_timestamp(micros / 1000000) + micros % 1000000 * interval '1 microsecond' $$;
+
+CREATE OR REPLACE FUNCTION asched.repeats(every jsonb) RETURNS text LANGUAGE sql IMMUTABLE
+AS $$ SELECT CASE jsonb_typeof(every) WHEN 'number' THEN (every::numeric / 1e6)::float8::text || ' seconds'
+                  ELSE every #>> '{}' END $$;
+
+CREATE OR REPLACE FUNCTION asched.count_of(arguments text) RETURNS bigint LANGUAGE sql IMMUTABLE
+AS $$ SELECT CASE left(arguments, 1) WHEN '[' THEN jsonb_array_length(asched.parse(arguments))
+                  WHEN '{' THEN (SELECT count(*) FROM jsonb_object_keys(asched.parse(arguments))) ELSE 0 END $$;

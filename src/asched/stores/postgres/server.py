@@ -18,7 +18,7 @@ _PATIENCE_A_HOST = 3.0  # If there are others to try.
 _CURES = {
     "28": "Check the user and the password in its URL.",
     "3D": "Create the database first; asched makes only its own schema in it.",
-    "42501": "Let this user create the schema asched, and read and write all in it.",
+    "42501": "To read, this role needs SELECT on the tables and sequences of the store; to write, all rights on them.",
     "42704": "Remove it from the URL: asyncpg hands the options that it does not know to the server.",
     "53": "The server has run out of disk, memory or connections.",
     "55": "Another connection holds a transaction open.",

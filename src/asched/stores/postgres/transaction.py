@@ -1,187 +1,271 @@
-"""The store protocol's transaction on PostgreSQL, where many run at once.
-
-Jobs are locked row by row. What is read without a row to lock, such as the users of a definition, is kept still by
-advisory locks: each write shares them, and one that turns out to change definitions or nodes starts again alone.
-"""
+"""The store protocol's transaction on PostgreSQL, where many run at once and lock the rows that they need."""
 
 import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
-from enum import IntEnum
-from functools import cache
-from typing import Any, Literal
+from enum import Enum, auto
+from functools import cache, lru_cache
+from hashlib import blake2b
+from typing import Any, NamedTuple
 
 from msgspec import json
 
-from asched.core.rows import JobRow, Lease, NodeRow
-from asched.stores.protocol import DefinitionChange
-from asched.stores.sql import SqlTransaction, read_queries
+from asched.core.rows import DefinitionRow, JobRow, Lane, Lease, Rank
+from asched.stores.address import DEFAULT_SCHEMA
+from asched.stores.postgres.locks import AdvisoryLock, node_lock_statement
+from asched.stores.protocol import Change, DefinitionChange, Lock, Position, Room
+from asched.stores.sql.codec import (
+    definition_text,
+    fixed_columns,
+    has_new_definition,
+    job_columns,
+    lane_text,
+    read_lane,
+)
+from asched.stores.sql.queries import read_queries
+from asched.stores.sql.transaction import SqlTransaction, json_parts
 
 Fetch = Callable[[str, Sequence[Any]], Awaitable[Sequence[Any]]]
 """Runs a statement with its $1, $2 and so on, and gives its rows."""
-Mode = Literal["read", "write", "guest"]
 
-CHANNEL = "asched"
-SHORT_WAIT_MS = 50
-QUERIES = read_queries("asched.stores.postgres", "json_build_array({})::text")
+QUERIES = read_queries(
+    "asched.stores.postgres",
+    as_array="json_build_array({})::text",
+    format_call="format",
+    definition_of_job="job.definition",
+)
 
 _ROWS_A_STATEMENT = 500
+_LOOK_AHEAD = 32  # How far past the jobs that it wants a claim reads the line.
 _PARAMETER = re.compile(r"(?<!:):([a-z_]+)")
-_Place = tuple[int, int, int, str]  # A waiting job's priority, due time, id and lane.
+_START = (-(2**63), 0)  # A position before all history.
+_LOCK_CLAUSES = {
+    Lock.NONE: "",
+    Lock.USE: "FOR KEY SHARE",
+    Lock.CHANGE: "FOR NO KEY UPDATE",
+    Lock.EXCLUSIVE: "FOR UPDATE",
+    Lock.EXCLUSIVE_IF_FREE: "FOR UPDATE SKIP LOCKED",
+}
+
+
+class Mode(Enum):
+    READ = auto()
+    WRITE = auto()
+    CALLERS_CONNECTION = auto()
+
+
+class _Place(NamedTuple):
+    """Where a waiting job stands in the line."""
+
+    rank: int
+    due: int
+    id: int
+    lane: str
+
+
 _PLACES = json.Decoder(list[_Place])
 
 
-class Lock(IntEnum):
-    """Taken in this order. The high bytes spell "asched"."""
-
-    SCHEMA = 0x617363686564_00
-    DEFINITIONS = 0x617363686564_01
-    NODES = 0x617363686564_02
-    CLASSES = 0x617363686564_03
-
-    def taken(self, *, alone: bool = True) -> str:
-        return f"SELECT pg_advisory_xact_lock{'' if alone else '_shared'}({self.value})"
-
-
-class MustBeAlone(BaseException):
-    """Undo the transaction, and run it again with this lock to itself."""
-
-    def __init__(self, lock: Lock) -> None:
-        self.lock = lock
+@lru_cache(maxsize=4_096)
+def in_schema(schema: str, statement: str) -> str:
+    """Every statement is written for the default schema."""
+    return statement if schema == DEFAULT_SCHEMA else re.sub(r"\basched\.", f'"{schema}".', statement)
 
 
 @cache
-def _compiled(statement: str, mode: Mode) -> tuple[str, list[str]]:
+def _with_lock(query: str, lock: Lock) -> str:
+    return QUERIES[query].replace("{lock}", _LOCK_CLAUSES[lock])
+
+
+@cache
+def _compiled(statement: str) -> tuple[str, list[str]]:
     """With numbered parameters, and their names. A statement that changes rows gives their count."""
     text = re.sub(r"--.*\n", "", statement)
-    text = re.sub(r"\{(FOR UPDATE.*?)\}", "" if mode == "read" else r"\1", text)
-    text = text.replace("{FOR SHARE}", "FOR SHARE" * (mode == "guest"))  # Its snapshot may be older than the lock.
     names = list(dict.fromkeys(_PARAMETER.findall(text)))
     text = _PARAMETER.sub(lambda found: f"${names.index(found[1]) + 1}", text)
-    if text.startswith(("INSERT", "DELETE")):
+    if text.startswith(("INSERT", "UPDATE", "DELETE")):
         text = f"WITH changed AS ({text} RETURNING 1) SELECT count(*) FROM changed"
     return text, names
 
 
-def _first(places: Iterable[_Place], room: Callable[[str], int], limit: int) -> list[_Place]:
-    chosen, taken = list[_Place](), Counter[str]()
+def _first(places: Iterable[_Place], room: Room, limit: int) -> list[_Place]:
+    """The first `limit` of them that their lanes have room for."""
+    chosen: list[_Place] = []
+    left: dict[str, int] = {}
     for place in sorted(places):
-        if len(chosen) < limit and taken[place[3]] < room(place[3]):
-            taken[place[3]] += 1
+        if len(chosen) == limit:
+            break
+        if place.lane not in left:
+            left[place.lane] = room(read_lane(place.lane))
+        if left[place.lane] > 0:
+            left[place.lane] -= 1
             chosen.append(place)
     return chosen
 
 
+@lru_cache(maxsize=65_536)
+def _lane_id(lane: str) -> int:
+    """A lane's text may be too long for an index, so this stands for it there."""
+    number = int.from_bytes(blake2b(lane.encode(), digest_size=8).digest()) >> 1
+    return number if read_lane(lane).declared_job is None else -1 - number
+
+
 def _wanted(counts: Mapping[tuple[str, int], int]) -> dict[str, object]:
-    lanes, priorities = zip(*counts, strict=True)
-    return {"lanes": list(lanes), "priorities": list(priorities), "counts": list(counts.values())}
+    """The parameters that ask for so many jobs of each lane and rank."""
+    return {
+        "lanes": [_lane_id(lane) for lane, _ in counts],
+        "ranks": [rank for _, rank in counts],
+        "counts": list(counts.values()),
+    }
+
+
+def _columns(old: JobRow | None, new: JobRow) -> tuple[object, ...]:
+    definition = definition_text(new) if has_new_definition(old, new) else None
+    return *job_columns(new), _lane_id(lane_text(new.lane)), definition
+
+
+def _literal(value: int | None) -> str:
+    if value is None:
+        return "NULL"
+    return str(value) if isinstance(value, bool) else f"{value:d}"
 
 
 class PostgresTransaction(SqlTransaction):
     queries, overlaps = QUERIES, True
 
-    def __init__(self, fetch: Fetch, mode: Mode, alone: frozenset[Lock], *, again: bool = False) -> None:
+    def __init__(self, fetch: Fetch, mode: Mode, schema: str) -> None:
         super().__init__(self._execute)
-        self._fetch, self._mode, self._alone, self._again = fetch, mode, alone, again
+        self._fetch_as_written, self._mode, self._schema = fetch, mode, schema
+        self.uses_outbox = mode is Mode.CALLERS_CONNECTION
         self._with_commit: list[str] = []
-        self._is_news = self.gives_way = False
+        self._is_news = False
+
+    def _fetch(self, statement: str, values: Sequence[Any]) -> Awaitable[Sequence[Any]]:
+        return self._fetch_as_written(in_schema(self._schema, statement), values)
+
+    def _statement(self, query: str, lock: Lock) -> str:
+        return _with_lock(query, Lock.NONE if self._mode is Mode.READ else lock)
 
     async def _execute(self, statement: str, parameters: Any) -> tuple[Sequence[Any], int]:
-        text, names = _compiled(statement, self._mode)
-        rows = await self._fetch(text, [parameters[name] for name in names] if names else parameters or ())
+        text, names = _compiled(statement)
+        rows = await self._fetch(text, [parameters[name] for name in names])
         changed = rows[0][0] if text.startswith("WITH changed") else 0
         self._is_news = self._is_news or changed > 0
         return rows, changed
 
     def ending(self, sender: str) -> list[str]:
         """The statements to send with the commit."""
-        return [*self._with_commit, *[f"NOTIFY {CHANNEL}, '{sender}'"] * self._is_news]
-
-    def _needs(self, lock: Lock) -> None:
-        if lock not in self._alone:
-            raise MustBeAlone(lock)
+        if self._is_news:
+            return [*self._with_commit, f"""NOTIFY "{self._schema}", '{sender}'"""]
+        return self._with_commit
 
     async def _insert(self, query: str, rows: Sequence[tuple[object, ...]]) -> None:
         for at in range(0, len(rows), _ROWS_A_STATEMENT):
-            await self.execute(QUERIES[query], [*map(list, zip(*rows[at : at + _ROWS_A_STATEMENT], strict=True))])
-            self.wrote = True
-
-    async def give_way(self) -> None:
-        self.gives_way = True
-        await self._fetch(f"SET LOCAL lock_timeout = {SHORT_WAIT_MS}", ())
+            await self._fetch(QUERIES[query], [*map(list, zip(*rows[at : at + _ROWS_A_STATEMENT], strict=True))])
+            self.wrote = self._is_news = True
 
     async def serials(self, count: int) -> list[int]:
-        rows, _ = await self.execute(QUERIES["take_serials"], {"count": count}) if count else ([], 0)
+        if not count:
+            return []
+        rows, _ = await self.execute(QUERIES["take_serials"], {"count": count})
         return [number for (number,) in rows]
+
+    async def _write_jobs(self, changes: Sequence[Change]) -> None:
+        for part in json_parts(old.id for old, new in changes if old is not None and new is None):
+            await self._write("delete_jobs", ids=part)
+        kept = [(old, new) for old, new in changes if new is not None]
+        await self._insert("add_jobs", [fixed_columns(new) + _columns(old, new) for old, new in kept if old is None])
+        await self._insert("put_jobs", [_columns(old, new) for old, new in kept if old is not None])
 
     async def _places(self, query: str, /, **parameters: object) -> list[_Place]:
         return _PLACES.decode(await self._list(query, **parameters))
 
-    async def due_jobs(self, now: int, room: Callable[[str], int], limit: int, lowest: int = 5) -> list[JobRow]:
+    async def due_jobs(self, now: int, room: Room, limit: int, last: Rank = Rank.PRIORITY_5) -> list[JobRow]:
         """Sees how many to take from each lane, then takes that many of those that nobody else has locked."""
-        line = await self._places("first_in_line", now=now, limit=(seen := limit + 32), lowest=lowest)
-        if len(chosen := _first(line, room, limit)) < limit and len(line) == seen:
-            # The front of the line is not for this node. It may be long, so go by lanes.
-            heads = _first(await self._places("due_heads", now=now, lowest=lowest), room, limit)
-            most = {(lane, level): min(room(lane), limit - at) for at, (level, _, _, lane) in enumerate(heads)}
-            chosen = _first(await self._places("first_in_lanes", now=now, **_wanted(most)), room, limit) if most else []
+        line = await self._places("first_in_line", now=now, limit=limit + _LOOK_AHEAD, last=int(last))
+        chosen = _first(line, room, limit)
+        if len(chosen) < limit and len(line) == limit + _LOOK_AHEAD:
+            # The front of the line is not for this node. It may be long, so look behind it lane by lane.
+            shared = await self._first_in_shared_lanes(now, room, limit, last)
+            chosen = _first(shared + await self._first_declared(now, room, limit, last), room, limit)
         if not chosen:
             return []
-        jobs = await self._jobs("take_from_lanes", now=now, **_wanted(Counter((p[3], p[0]) for p in chosen)))
-        return sorted(jobs, key=lambda job: (job.priority, job.due, job.id))
+        wanted = _wanted(Counter((place.lane, place.rank) for place in chosen))
+        jobs = await self._jobs("take_from_lanes", Lock.EXCLUSIVE_IF_FREE, now=now, **wanted)
+        return sorted(jobs, key=lambda job: (job.rank, job.due, job.id))
 
-    async def kept_locked(self, keys: Collection[str]) -> set[str]:
-        if not self._again:
-            return set()
-        return set(json.decode(await self.value("kept_locked", keys=list(keys)), type=list[str]))
+    async def _first_in_shared_lanes(self, now: int, room: Room, limit: int, last: Rank) -> list[_Place]:
+        heads = _first(await self._places("due_heads", now=now, last=int(last)), room, limit)
+        if not heads:
+            return []
+        # A lane whose first job is the nth best can have no more than `limit - n` among the best.
+        most = {(head.lane, head.rank): min(room(read_lane(head.lane)), limit - n) for n, head in enumerate(heads)}
+        return await self._places("first_in_lanes", now=now, **_wanted(most))
 
-    async def claims_by_lane(self) -> dict[str, int]:
-        if self._mode != "read":
-            await self._fetch(Lock.CLASSES.taken(), ())
+    async def _first_declared(self, now: int, room: Room, limit: int, last: Rank) -> list[_Place]:
+        size = limit + _LOOK_AHEAD
+        while True:
+            line = await self._places("due_declared", now=now, limit=size, last=int(last))
+            chosen = _first(line, room, limit)
+            if len(chosen) == limit or len(line) < size:
+                return chosen
+            size *= 4
+
+    async def claims_by_lane(self) -> dict[Lane, int]:
+        if self._mode is not Mode.READ:
+            await self._fetch(AdvisoryLock.CLASSES.statement(self._schema), ())
         return await super().claims_by_lane()
 
-    async def claimed_by(self, node: int) -> list[JobRow]:
-        return await self._jobs("lock_claims" if Lock.NODES in self._alone else "claimed_by", node=node)
+    async def definitions(self, keys: Collection[str], lock: Lock = Lock.NONE) -> dict[str, DefinitionRow]:
+        if lock is Lock.EXCLUSIVE_IF_FREE and self._mode is Mode.CALLERS_CONNECTION:
+            return {}  # The lock would last as long as the caller's transaction, and hold up all who use these.
+        return await super().definitions(keys, lock)
 
     async def save_definitions(self, changes: Sequence[DefinitionChange]) -> None:
-        if changes:
-            self._needs(Lock.DEFINITIONS)
+        await self._insert("reserve_names", [(new.id, new.key) for old, new in changes if new and not old])
+        for part in json_parts(old.id for old, new in changes if old and not new):
+            await self._write("delete_jobs", ids=part)
         await super().save_definitions(changes)
 
-    async def add_task_names(self, names: Mapping[str, str]) -> None:
-        self._needs(Lock.NODES)
-        await super().add_task_names(names)
+    async def purge(
+        self, job_class: str | None, through: int, after: Position | None, limit: int
+    ) -> tuple[int, Position | None]:
+        return await self._purge("purge", after, job_class=job_class or "", through=through, limit=limit)
 
-    async def put_node(self, node: NodeRow, lease: Lease) -> None:
-        self._needs(Lock.NODES)
-        await super().put_node(node, lease)
+    async def purge_job(
+        self, key: str, through: int, after: Position | None, limit: int
+    ) -> tuple[int, Position | None]:
+        return await self._purge("purge_job", after, key=key, through=through, limit=limit)
 
-    async def remove_node(self, node: int) -> None:
-        self._needs(Lock.NODES)
-        await super().remove_node(node)
+    async def _purge(self, query: str, after: Position | None, **parameters: object) -> tuple[int, Position | None]:
+        at, entry_id = after or _START
+        [(deleted, last)], _ = await self.execute(QUERIES[query], {"at": at, "id": entry_id, **parameters})
+        if not deleted:
+            return 0, after
+        self.wrote = True
+        return deleted, (last[0], last[1])
 
-    async def renew(self, node: int, at: int | None) -> None:
-        # Put off until the commit: if an event loop blocked while it had this row, its thread could not renew.
-        renewed_at = "NULL" if at is None else f"{at:d}"
+    async def lock_membership(self) -> None:
+        shared = self._mode is Mode.CALLERS_CONNECTION  # A caller changes no node, so two need not wait for each other.
+        await self._fetch(AdvisoryLock.MEMBERSHIP.statement(self._schema, shared=shared), ())
+
+    async def lock_node(self, node: int, lock: Lock) -> None:
+        await self._fetch(node_lock_statement(self._schema, node, shared=lock is Lock.USE), ())
+
+    async def heartbeat(self, node: int, at: int | None) -> None:
+        self._update_lease_with_commit(node, f"heartbeats = heartbeats + 1, renewed_at = {_literal(at)}")
+
+    async def update_lease(self, node: int, **fields: int | None) -> None:
+        self._update_lease_with_commit(node, ", ".join(f"{name} = {_literal(value)}" for name, value in fields.items()))
+
+    def _update_lease_with_commit(self, node: int, assignments: str) -> None:
+        """A node that froze while it had locked a lease's row would stop that lease's heartbeats."""
         self._with_commit.append(
-            f"UPDATE asched.lease SET beats = beats + 1, renewed_at = {renewed_at} WHERE node = {node:d}"
+            f"UPDATE {in_schema(self._schema, 'asched.lease')} SET {assignments} WHERE node = {node:d}"
         )
         self.wrote = True
 
-    async def mark_lease(self, node: int, **marks: int) -> None:
-        # Put off as a renewal is, so that a node which freezes holds no row that another node's heartbeat needs.
-        for name, value in marks.items():
-            self._with_commit.append(
-                f"INSERT INTO asched.meta SELECT 'lease {node:d} {name}', {value:d} FROM asched.lease "
-                f"WHERE node = {node:d} ON CONFLICT (name) DO UPDATE SET value = excluded.value"
-            )
-            self.wrote = True
-
-    async def begin_copy(self, number: int) -> None:
-        self._needs(Lock.NODES)
-        await super().begin_copy(number)
-
     async def leases(self) -> list[Lease]:
         while self._with_commit:
-            await self._fetch(self._with_commit.pop(0), ())
+            await self._fetch_as_written(self._with_commit.pop(0), ())
         return await super().leases()

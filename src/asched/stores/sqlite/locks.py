@@ -21,7 +21,7 @@ if sys.platform == "linux":
 # Ranges of bytes, as start and length. The first two are where SQLite says that it has each file open.
 _DATABASE_IN_USE, _INDEX_IN_USE = (0x4000_0002, 510), (128, 1)
 _WRITING = (0x4000_0200, 1)
-_FIRST_PRESENCE = 2**48
+_FIRST_PROCESS_LOCK = 2**48
 _FLOCK = struct.Struct("hhqqi4x")
 
 _guard = threading.Lock()
@@ -33,7 +33,7 @@ class _Descriptor:
         self.users = 0
         # Locks of one descriptor never conflict, so within the process these stand for them.
         self.writing = threading.Lock()
-        self.presences: set[int] = set()
+        self.process_locks: set[int] = set()
 
     def lock(self, kind: int, span: tuple[int, int]) -> bool:
         try:
@@ -77,17 +77,21 @@ class FileLocks:
     def __init__(self) -> None:
         self._files: list[_Descriptor] = []  # The database, and the index of its WAL.
         self._is_writing = False
-        self.presence = 0
+        self._connections: set[object] = set()
+        self.process_lock: int | None = None
 
-    def take(self, path: str) -> None:
-        """Call it while a connection has the file open in WAL mode."""
+    def take(self, path: str, connection: object) -> None:
+        """Call it while the connection has the file open in WAL mode."""
         if sys.platform != "linux":
             return
         with _guard:
+            self._connections.add(connection)
+            if self._files:
+                return
             files = [_descriptor(path, _DATABASE_IN_USE), _descriptor(f"{path}-shm", _INDEX_IN_USE)]
-            presence = _FIRST_PRESENCE + secrets.randbits(48)
+            process_lock = _FIRST_PROCESS_LOCK + secrets.randbits(48)
             try:
-                files[0].lock(fcntl.F_RDLCK, (presence, 1))
+                files[0].lock(fcntl.F_RDLCK, (process_lock, 1))
             except OSError as error:
                 if error.errno != errno.EINVAL:
                     raise
@@ -96,25 +100,28 @@ class FileLocks:
             for each in files:
                 each.lock(fcntl.F_RDLCK, each.in_use)
                 each.users += 1
-            files[0].presences.add(presence)
-            self._files, self.presence = files, presence
+            files[0].process_locks.add(process_lock)
+            self._files, self.process_lock = files, process_lock
 
-    def release(self) -> None:
-        """Call it before the last connection is closed, so that SQLite can fold the WAL into the database."""
+    def release(self, connection: object) -> None:
+        """Call it before the connection is closed. After the last, SQLite can fold the WAL into the database."""
         with _guard:
-            if self._files:
-                self._files[0].lock(fcntl.F_UNLCK, (self.presence, 1))
-                self._files[0].presences.remove(self.presence)
+            self._connections.discard(connection)
+            if self._connections:
+                return
+            if self.process_lock is not None:
+                self._files[0].lock(fcntl.F_UNLCK, (self.process_lock, 1))
+                self._files[0].process_locks.remove(self.process_lock)
             for each in self._files:
                 each.users -= 1
                 if not each.users:
                     each.lock(fcntl.F_UNLCK, each.in_use)
-            self._files, self.presence = [], 0
+            self._files, self.process_lock = [], None
 
-    def is_gone(self, presence: int) -> bool:
-        if not self._files or not presence:
+    def is_gone(self, process_lock: int | None) -> bool:
+        if not self._files or process_lock is None:
             return False
-        return presence not in self._files[0].presences and not self._files[0].is_locked(presence)
+        return process_lock not in self._files[0].process_locks and not self._files[0].is_locked(process_lock)
 
     def try_writing(self) -> bool:
         """Says whether no other store is writing, and if so keeps them from it until `stop_writing`."""

@@ -1,54 +1,48 @@
-"""Makes asched's tables in a file, or checks that it can read those that are there."""
+"""Makes asched's tables and views in a file, and says which are there."""
 
 import re
 import sqlite3
 import time
 
-from asched.stores.sql import read_sql, refuse_other_format, unfinished_copy
+from asched.stores.sql.formats import FORMAT
+from asched.stores.sql.queries import read_sql
+from asched.stores.sql.views import OracleViews
+from asched.stores.sqlite.dialect import SqliteDialect
 from asched.stores.sqlite.transaction import QUERIES
 
 
-def check_format(connection: sqlite3.Connection, path: str) -> None:
-    refuse_other_format(connection.execute(QUERIES["meta"], {"name": "format"}).fetchone()[0], path)
+def has_schema(db: sqlite3.Connection) -> bool:
+    return bool(db.execute(QUERIES["has_schema"]).fetchone()[0])
 
 
-def has_schema(connection: sqlite3.Connection) -> bool:
-    return bool(connection.execute(QUERIES["has_schema"]).fetchone()[0])
+def format_of(db: sqlite3.Connection) -> int:
+    return int(db.execute(QUERIES["meta"], {"name": "format"}).fetchone()[0])
 
 
-def prepare(connection: sqlite3.Connection, path: str, *, for_copy: bool) -> None:
-    """Writes nothing to a file that it refuses. A store that is made `for_copy` is refused to others from the start."""
-    if exists := has_schema(connection):
-        check_format(connection, path)
-        if not for_copy and connection.execute(QUERIES["copying"]).fetchone()[0] is not None:
-            raise unfinished_copy(path)
-    _use_wal(connection)
-    sync_fully(connection)
-    connection.execute("PRAGMA temp_store = MEMORY")
-    if exists:
-        check_format(connection, path)  # A first read in WAL mode makes the -shm file.
-        return
-    connection.execute("BEGIN IMMEDIATE")
-    if not has_schema(connection):  # Another process may have been quicker.
-        script = "".join(read_sql("asched.stores.sqlite", name) for name in ("schema.sql", "views.sql"))
-        for statement in re.split(r";$", script, flags=re.MULTILINE):
-            connection.execute(statement)
-        if for_copy:
-            connection.execute(QUERIES["set_copying"], {"number": 0})
-    connection.execute("COMMIT")
+def is_unfinished_copy(db: sqlite3.Connection) -> bool:
+    return db.execute(QUERIES["copying"]).fetchone()[0] is not None
 
 
-def sync_fully(connection: sqlite3.Connection) -> None:
-    connection.execute("PRAGMA synchronous = FULL")
-    connection.execute("PRAGMA fullfsync = ON")  # On macOS, a plain fsync does not outlast a power cut.
+def create(db: sqlite3.Connection) -> None:
+    """Within a transaction. A view whose name the application has taken is left out."""
+    for statement in re.split(r";$", read_sql("asched.stores.sqlite", "schema.sql"), flags=re.MULTILINE):
+        db.execute(statement)
+    for name, select in OracleViews(SqliteDialect()).all().items():
+        db.execute(f"CREATE VIEW IF NOT EXISTS {name} AS {select}")
+    db.execute(QUERIES["set_format"], {"format": FORMAT})
 
 
-def _use_wal(connection: sqlite3.Connection) -> None:
+def sync_fully(db: sqlite3.Connection) -> None:
+    db.execute("PRAGMA synchronous = FULL")
+    db.execute("PRAGMA fullfsync = ON")  # On macOS, a plain fsync does not outlast a power cut.
+
+
+def use_wal(db: sqlite3.Connection) -> None:
     # When processes race to switch a new file, SQLite reports it as busy without waiting.
-    deadline = time.monotonic() + connection.execute("PRAGMA busy_timeout").fetchone()[0] / 1000
+    deadline = time.monotonic() + db.execute("PRAGMA busy_timeout").fetchone()[0] / 1000
     while True:
         try:
-            connection.execute("PRAGMA journal_mode = WAL").fetchall()
+            db.execute("PRAGMA journal_mode = WAL").fetchall()
             return
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:

@@ -1,60 +1,85 @@
--- Format 1. Every name starts with asched_, since the file may hold the application's tables too.
--- Times are microseconds from 1970 UTC. Each `data` is a row of asched.core.rows as JSON; the
--- columns beside it repeat what queries need.
+-- Every name starts with asched_, since the file may hold the application's tables too.
+-- Times are microseconds from 1970 UTC. Rows of asched.core.rows are kept as JSON, and the columns beside
+-- the JSON repeat what queries need. A migration runs this too, to make what is missing.
 
-CREATE TABLE asched_meta (
+CREATE TABLE IF NOT EXISTS asched_meta (
     name  TEXT PRIMARY KEY,
     value INTEGER NOT NULL
 ) WITHOUT ROWID;
 
-INSERT INTO asched_meta VALUES ('format', 1), ('serial', 0);
+INSERT OR IGNORE INTO asched_meta VALUES ('serial', 0), ('node changes', 0);
 
 CREATE TABLE asched_job (
-    id         INTEGER PRIMARY KEY,
-    key        TEXT NOT NULL CONSTRAINT job_key_is_unique UNIQUE,
-    state      TEXT,  -- NULL for a step of a chain.
-    lane       TEXT NOT NULL,
-    priority   INTEGER NOT NULL,
-    due        INTEGER,
-    node       INTEGER,
-    clock_mark INTEGER,
-    data       TEXT NOT NULL,
-    CONSTRAINT a_claimed_job_is_not_due CHECK (node IS NULL OR node = 0 OR due IS NULL)
+    id          INTEGER PRIMARY KEY,
+    key         TEXT NOT NULL CONSTRAINT job_key_is_unique UNIQUE,
+    kind        TEXT NOT NULL,  -- 'job' or 'step'.
+    state       TEXT NOT NULL,
+    lane        TEXT NOT NULL,
+    rank        INTEGER NOT NULL,
+    due         INTEGER,
+    holder      TEXT,
+    node        INTEGER,
+    clock_mark  INTEGER,
+    listens_for TEXT,
+    shown       TEXT NOT NULL,
+    runtime     TEXT NOT NULL,
+    CONSTRAINT a_job_on_a_node_is_not_due CHECK (node IS NULL OR due IS NULL)
 );
 
-CREATE INDEX asched_job_waiting ON asched_job (lane, priority, due) WHERE due IS NOT NULL;
+CREATE INDEX asched_job_waiting ON asched_job (lane, rank, due) WHERE due IS NOT NULL;
 
-CREATE INDEX asched_job_claimed ON asched_job (node, lane) WHERE node IS NOT NULL;
+CREATE INDEX asched_job_claimed ON asched_job (holder, node, lane) WHERE holder IS NOT NULL;
 
 CREATE INDEX asched_job_marked ON asched_job (clock_mark) WHERE clock_mark IS NOT NULL;
 
--- The first waiting job of each lane and priority. A claim starts here, so its cost depends neither
--- on the number of lanes nor on how much is due in lanes that the node does not serve.
-CREATE TABLE asched_head (
-    lane     TEXT NOT NULL,
-    priority INTEGER NOT NULL,
-    due      INTEGER NOT NULL,
-    job      INTEGER NOT NULL,
-    PRIMARY KEY (lane, priority)
-) WITHOUT ROWID;
+CREATE INDEX asched_job_listening ON asched_job (listens_for) WHERE listens_for IS NOT NULL;
 
-CREATE INDEX asched_head_order ON asched_head (priority, due, job);
-
-CREATE TABLE asched_definition (
-    id   INTEGER PRIMARY KEY,
-    key  TEXT NOT NULL CONSTRAINT definition_key_is_unique UNIQUE,
-    kind TEXT NOT NULL,
+-- Apart from asched_job, since SQLite writes all of a row whenever any of it changes.
+CREATE TABLE asched_job_definition (
+    job  INTEGER PRIMARY KEY,
     data TEXT NOT NULL
 );
 
--- Which jobs and definitions depend on what.
-CREATE TABLE asched_use (
-    used TEXT NOT NULL,
-    user TEXT NOT NULL,
-    PRIMARY KEY (used, user)
+-- The first waiting job of each lane and rank. A claim starts here, so its cost depends neither
+-- on the number of lanes nor on how much is due in lanes that the node does not serve.
+CREATE TABLE asched_head (
+    lane TEXT NOT NULL,
+    rank INTEGER NOT NULL,
+    due  INTEGER NOT NULL,
+    job  INTEGER NOT NULL,
+    PRIMARY KEY (lane, rank)
 ) WITHOUT ROWID;
 
-CREATE TABLE asched_history (
+CREATE INDEX asched_head_order ON asched_head (rank, due, job);
+
+CREATE TABLE asched_definition (
+    id         INTEGER PRIMARY KEY,
+    key        TEXT NOT NULL CONSTRAINT definition_key_is_unique UNIQUE,
+    kind       TEXT NOT NULL,
+    changed_at INTEGER,
+    data       TEXT NOT NULL
+);
+
+CREATE INDEX asched_definition_changed ON asched_definition (changed_at) WHERE changed_at IS NOT NULL;
+
+-- Which definitions each job depends on, and which version of each it has copied from.
+CREATE TABLE asched_job_use (
+    used    TEXT NOT NULL,
+    version INTEGER NOT NULL,
+    job     INTEGER NOT NULL,
+    PRIMARY KEY (used, version, job)
+) WITHOUT ROWID;
+
+-- Which definitions each definition names.
+CREATE TABLE asched_definition_use (
+    used       TEXT NOT NULL,
+    definition TEXT NOT NULL,
+    PRIMARY KEY (used, definition)
+) WITHOUT ROWID;
+
+CREATE INDEX asched_definition_use_by ON asched_definition_use (definition);
+
+CREATE TABLE IF NOT EXISTS asched_history (
     id     INTEGER PRIMARY KEY AUTOINCREMENT,
     at     INTEGER NOT NULL,
     key    TEXT NOT NULL,
@@ -63,22 +88,48 @@ CREATE TABLE asched_history (
     data   TEXT NOT NULL
 );
 
-CREATE INDEX asched_history_of_job ON asched_history (key);
+CREATE INDEX IF NOT EXISTS asched_history_of_job ON asched_history (key);
 
-CREATE INDEX asched_history_age ON asched_history (class, at);
+CREATE INDEX IF NOT EXISTS asched_history_age ON asched_history (class, at);
 
-CREATE TABLE asched_part (
-    id    INTEGER PRIMARY KEY AUTOINCREMENT,
-    owner TEXT NOT NULL,
-    at    INTEGER,
-    data  TEXT NOT NULL
+CREATE TABLE asched_chain_copy (
+    run_id TEXT PRIMARY KEY,
+    chains TEXT NOT NULL,
+    event  TEXT
 );
 
-CREATE INDEX asched_part_of_owner ON asched_part (owner);
+CREATE TABLE asched_step_result (
+    id     INTEGER PRIMARY KEY AUTOINCREMENT,
+    run_id TEXT NOT NULL,
+    data   TEXT NOT NULL
+);
 
-CREATE INDEX asched_part_age ON asched_part (at) WHERE at IS NOT NULL;
+CREATE INDEX asched_step_result_of_run ON asched_step_result (run_id);
 
-CREATE TABLE asched_task (
+-- The events that wait for a handler, behind the one in its own row.
+CREATE TABLE asched_event (
+    id   INTEGER PRIMARY KEY AUTOINCREMENT,
+    job  INTEGER NOT NULL,
+    at   INTEGER NOT NULL,
+    data TEXT NOT NULL
+);
+
+CREATE INDEX asched_event_of_job ON asched_event (job);
+
+CREATE INDEX asched_event_age ON asched_event (at);
+
+-- Events that a node has yet to hand to their listeners. Only a copy of a PostgreSQL store brings any here.
+CREATE TABLE asched_outbox (
+    id   INTEGER PRIMARY KEY,
+    data TEXT NOT NULL
+);
+
+CREATE TABLE asched_task_default (
+    key  TEXT PRIMARY KEY,
+    data TEXT NOT NULL
+);
+
+CREATE TABLE IF NOT EXISTS asched_task (
     key  TEXT PRIMARY KEY,
     name TEXT NOT NULL
 ) WITHOUT ROWID;
@@ -88,11 +139,16 @@ CREATE TABLE asched_node (
     data TEXT NOT NULL
 );
 
--- Apart from asched_node, so that a renewal does not rewrite a node's declarations.
+-- Apart from asched_node, so that a heartbeat does not rewrite a node's declarations.
 CREATE TABLE asched_lease (
-    node       INTEGER PRIMARY KEY,
-    name       TEXT NOT NULL,
-    length     INTEGER NOT NULL,
-    beats      INTEGER NOT NULL,
-    renewed_at INTEGER
+    node          INTEGER PRIMARY KEY,
+    name          TEXT NOT NULL,
+    length        INTEGER NOT NULL,
+    heartbeats    INTEGER NOT NULL,
+    renewed_at    INTEGER,
+    process_lock  INTEGER,
+    draining      INTEGER NOT NULL,
+    blocked_since INTEGER,
+    silent_for    INTEGER NOT NULL,
+    silent_since  INTEGER
 );

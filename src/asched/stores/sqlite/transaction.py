@@ -1,20 +1,38 @@
-"""The store protocol's transaction on SQLite."""
+"""The store protocol's transaction on SQLite. There is one write at a time, so it takes no locks of its own."""
 
-from collections.abc import Callable, Collection, Sequence
+import sqlite3
+from collections import Counter
+from collections.abc import Collection, Sequence
 from functools import cache
 from itertools import chain
+from typing import Any
 
 from msgspec import json
 
-from asched.core.rows import Entry, JobRow, Lease, NodeRow
-from asched.stores.protocol import Change
-from asched.stores.sql import SqlTransaction, json_parts, read_queries
+from asched.core.rows import JobRow, Lease, NodeRow, Rank
+from asched.stores.protocol import Change, Lock, Position, Room
+from asched.stores.sql.codec import (
+    definition_text,
+    fixed_columns,
+    has_new_definition,
+    job_columns,
+    lane_text,
+    read_lane,
+)
+from asched.stores.sql.queries import read_queries
+from asched.stores.sql.transaction import Execute, SqlTransaction, json_parts
 
-QUERIES = read_queries("asched.stores.sqlite", "json_array({})")
+QUERIES = read_queries(
+    "asched.stores.sqlite",
+    as_array="json_array({})",
+    format_call="printf",
+    definition_of_job="(SELECT data FROM asched_job_definition WHERE job = job.id)",
+)
 
 _FIRST_HEADS = 32
+_Place = tuple[int, int, int]  # A waiting job's rank, due time and id.
 _HEADS = json.Decoder(list[tuple[int, int, int, str]])
-_PLACES = json.Decoder(list[tuple[int, int, int]])
+_PLACES = json.Decoder(list[_Place])
 
 
 @cache
@@ -24,54 +42,112 @@ def _expanded(query: str, rows: int, columns: int) -> str:
 
 class SqliteTransaction(SqlTransaction):
     queries, overlaps = QUERIES, False
+    tables = (*SqlTransaction.tables, "job_definition", "head")
+
+    def __init__(self, execute: Execute, running: dict[str, JobRow] | None = None) -> None:
+        """`running` has the rows that this connection wrote as it claimed them. It spares their results a read."""
+        super().__init__(execute)
+        self._running = {} if running is None else running
+
+    async def jobs(self, keys: Collection[str], lock: Lock = Lock.EXCLUSIVE) -> dict[str, JobRow]:
+        known = {key: self._running[key] for key in keys if key in self._running}
+        return known | await super().jobs([key for key in keys if key not in known])
 
     async def _insert(self, query: str, rows: Sequence[tuple[object, ...]]) -> None:
-        at = 0
-        while left := len(rows) - at:
-            count = min(64, 1 << left.bit_length() - 1)  # Few sizes, so that each stays prepared.
-            await self.execute(_expanded(query, count, len(rows[0])), [*chain(*rows[at : at + count])])
+        done = 0
+        while left := len(rows) - done:
+            count = min(64, 1 << left.bit_length() - 1)  # A power of two: with few sizes, each stays prepared.
+            await self.execute(_expanded(query, count, len(rows[0])), [*chain(*rows[done : done + count])])
             self.wrote = True
-            at += count
-
-    async def give_way(self) -> None:
-        """There is one write at a time."""
+            done += count
 
     async def serials(self, count: int) -> range:
         await self._write("take_serials", count=count)
         last = await self.last_serial()
         return range(last - count + 1, last + 1)
 
+    async def _write_jobs(self, changes: Sequence[Change]) -> None:
+        for part in json_parts(old.id for old, new in changes if old is not None and new is None):
+            await self._write("delete_jobs", ids=part)
+            await self._write("delete_job_definitions", ids=part)
+        kept = [(old, new) for old, new in changes if new is not None]
+        await self._insert("add_jobs", [fixed_columns(new) + job_columns(new) for old, new in kept if old is None])
+        await self._insert("put_jobs", [fixed_columns(new) + job_columns(new) for old, new in kept if old is not None])
+        definitions = [(new.id, definition_text(new)) for old, new in kept if has_new_definition(old, new)]
+        await self._insert("put_job_definitions", definitions)
+        await self._update_heads(changes)
+        for old, new in changes:
+            if new is not None and new.claim is not None and new.claim.node is not None:
+                self._running[new.key] = new
+            elif old is not None:
+                self._running.pop(old.key, None)
+
+    async def _update_heads(self, changes: Sequence[Change]) -> None:
+        left = {(old.lane, old.rank) for old, _ in changes if old is not None and old.due is not None}
+        joined = {(new.lane, new.rank) for _, new in changes if new is not None and new.due is not None}
+        for part in json_parts((lane_text(lane), rank) for lane, rank in left - joined):  # These may be empty now.
+            await self._write("delete_heads", queues=part)
+        for part in json_parts((lane_text(lane), rank) for lane, rank in left | joined):
+            await self._write("insert_heads", queues=part)
+
+    async def due_jobs(self, now: int, room: Room, limit: int, last: Rank = Rank.PRIORITY_5) -> list[JobRow]:
+        places = await self._first_places(now, room, limit, last)
+        jobs = {job.id: job for job in await self.jobs_by_id([job_id for _, _, job_id in places], Lock.NONE)}
+        return [jobs[job_id] for _, _, job_id in places]
+
+    async def _first_places(self, now: int, room: Room, limit: int, last: Rank) -> list[_Place]:
+        """Goes through the lanes in the order of their first jobs, until no later lane can have a better one."""
+        best: list[_Place] = []
+        taken = Counter[str]()
+        seen, size = 0, _FIRST_HEADS
+        while True:
+            heads = sorted(_HEADS.decode(await self._list("due_heads", now=now, limit=size, skip=seen)))
+            for rank, due, job_id, lane in heads:
+                if rank > last or (len(best) == limit and (rank, due, job_id) > best[-1]):
+                    return best
+                if (most := min(limit, room(read_lane(lane)) - taken[lane])) > 0:
+                    places = _PLACES.decode(await self._list("due_in_lane", lane=lane, rank=rank, now=now, limit=most))
+                    best = sorted(best + places)[:limit]
+                    taken[lane] += len(places)
+            if len(heads) < size:
+                return best
+            seen, size = seen + size, 4 * size
+
+    async def purge(
+        self, job_class: str | None, through: int, after: Position | None, limit: int
+    ) -> tuple[int, Position | None]:
+        return await self._write("purge", job_class=job_class or "", through=through, limit=limit), None
+
+    async def purge_job(
+        self, key: str, through: int, after: Position | None, limit: int
+    ) -> tuple[int, Position | None]:
+        return await self._write("purge_job", key=key, through=through, limit=limit), None
+
+    async def lock_membership(self) -> None:
+        pass
+
+    async def lock_node(self, node: int, lock: Lock) -> None:
+        pass
+
     async def put_node(self, node: NodeRow, lease: Lease) -> None:
         if node.executes:  # A backup that jobs run on has been restored, and is a backup no more.
             await self._write("end_backup")
         await super().put_node(node, lease)
 
-    async def kept_locked(self, keys: Collection[str]) -> set[str]:
-        return set()
+    async def heartbeat(self, node: int, at: int | None) -> None:
+        await self._write("heartbeat", node=node, at=at)
 
-    async def due_jobs(self, now: int, room: Callable[[str], int], limit: int, lowest: int = 5) -> list[JobRow]:
-        best, taken = list[tuple[int, int, int]](), dict[str, int]()
-        seen, size = 0, _FIRST_HEADS
-        while size:
-            heads = sorted(_HEADS.decode(await self._list("due_heads", now=now, limit=size, skip=seen)))
-            seen, size = seen + size, 4 * size if len(heads) == size else 0
-            for priority, due, number, lane in heads:
-                if priority > lowest or (len(best) == limit and (priority, due, number) > best[-1]):
-                    size = 0
-                    break
-                if (most := min(limit, room(lane) - taken.get(lane, 0))) > 0:
-                    text = await self._list("due_in_lane", lane=lane, priority=priority, now=now, limit=most)
-                    places = _PLACES.decode(text)
-                    best, taken[lane] = sorted(best + places)[:limit], taken.get(lane, 0) + len(places)
-        numbers = [number for _, _, number in best]
-        jobs = {job.id: job for part in json_parts(numbers) for job in await self._jobs("jobs_by_id", ids=part)}
-        return [jobs[number] for number in numbers]
+    async def update_lease(self, node: int, **fields: int | None) -> None:
+        assignments = ", ".join(f"{name} = :{name}" for name in fields)
+        await self.execute(QUERIES["update_lease"].format(assignments=assignments), {"node": node, **fields})
+        self.wrote = True
 
-    async def save(self, changes: Sequence[Change], entries: Sequence[Entry]) -> None:
-        await super().save(changes, entries)
-        queues = {
-            (job.lane, job.priority) for change in changes for job in change if job is not None and job.due is not None
-        }
-        for part in json_parts(list(queues)):
-            await self._write("delete_heads", queues=part)
-            await self._write("insert_heads", queues=part)
+
+def transaction_on(db: sqlite3.Connection, running: dict[str, JobRow] | None = None) -> SqliteTransaction:
+    """Its methods never wait, so `run_at_once` can run an operation with it."""
+
+    async def execute(statement: str, parameters: Any) -> tuple[list[Any], int]:
+        cursor = db.execute(statement, parameters)
+        return cursor.fetchall(), cursor.rowcount
+
+    return SqliteTransaction(execute, running)

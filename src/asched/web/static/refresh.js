@@ -1,9 +1,9 @@
 // Loads the page again every few seconds, and keeps the reader's place in it.
-const wanted = document.getElementById("refresh");
+const checkbox = document.getElementById("refresh");
 const FOCUSABLE = "a, button, summary";
 const identity = (element) => element.id || element.getAttribute("href") || element.form?.getAttribute("action");
 const inUse = () =>
-  !wanted.checked ||
+  !checkbox.checked ||
   document.hidden ||
   !getSelection().isCollapsed ||
   document.activeElement.closest("form[role=search]") ||
@@ -23,10 +23,13 @@ async function refresh() {
   if (focused) [...fresh.querySelectorAll(FOCUSABLE)].find((each) => identity(each) === focused)?.focus({ preventScroll: true });
 }
 
-async function again(delay) {
+async function keepRefreshing(delay) {
   await new Promise((resolve) => setTimeout(resolve, delay));
-  if (!inUse()) document.getElementById("stale").hidden = await refresh().then(() => true, () => false);
-  again(5000);
+  if (!inUse()) {
+    const succeeded = await refresh().then(() => true, () => false);
+    document.getElementById("stale").hidden = succeeded;
+  }
+  keepRefreshing(5000);
 }
 
-if (wanted) again(1500);
+if (checkbox) keepRefreshing(1500);

@@ -1,0 +1,163 @@
+"""The public calls that only read."""
+
+from datetime import timedelta
+from typing import Any
+
+from asched.api.base import Base, checked_name
+from asched.base.instants import to_micros
+from asched.base.names import key_of
+from asched.core.definitions import checks
+from asched.core.definitions.chains import Chain, Rule, Step
+from asched.core.definitions.kinds import Definition, JobClass, Program, Schedule, Window
+from asched.core.definitions.value_types import Action, reference
+from asched.core.rows import JobState
+from asched.engine.client import paging
+from asched.errors import InvalidValueError, brief
+from asched.operations.queries import definitions, history, jobs, outlook
+from asched.operations.queries.records import (
+    JobInfo,
+    LogEntry,
+    NodeInfo,
+    RunDetails,
+    RunningJob,
+    RunningStep,
+    UpcomingRun,
+)
+from asched.tasks.unawaited import watched
+
+_STATUSES = ("SUCCEEDED", "FAILED", "STOPPED")
+
+
+def _status_named(status: object) -> str | None:
+    typed = status.strip().upper() if isinstance(status, str) else status
+    if typed is None or typed == "":
+        return None
+    if typed not in _STATUSES:
+        raise InvalidValueError(
+            f"status={brief(status)} is not that of an attempt. Pass one of {', '.join(_STATUSES)}."
+        )
+    return str(typed)
+
+
+def _history_key(job_name: str | None) -> str | None:
+    return None if job_name is None else key_of(checks.name("job_name", job_name))
+
+
+@watched
+class Views(Base):
+    async def get(self, name: str) -> Definition:
+        """The definition as it stands."""
+        async with self._call() as session:
+            return await session.read(definitions.get, checked_name(name))
+
+    async def get_job(self, name: str) -> JobInfo:
+        async with self._call() as session:
+            return await session.read(jobs.get_job, checked_name(name))
+
+    async def jobs(
+        self,
+        state: str | None = None,
+        *,
+        search: str = "",
+        task: Action | None = None,
+        job_class: str | JobClass | None = None,
+        prefix: str = "",
+        limit: int | None = None,
+        before: int | None = None,
+    ) -> list[JobInfo]:
+        """Oldest first. `search` is part of a name; `limit` keeps the newest; `before` takes a `job_id`."""
+        wanted = self._filter(state, search, task, job_class, prefix)
+        async with self._call() as session:
+            return await paging.list_jobs(session, wanted, limit, before)
+
+    async def job_counts(self) -> dict[JobState, int]:
+        """How many jobs are in each state. Those that show as REMOTE count as SCHEDULED."""
+        async with self._call() as session:
+            return await session.read(outlook.job_counts)
+
+    async def troubled_jobs(self, overdue: timedelta = timedelta(minutes=5), *, limit: int = 100) -> list[JobInfo]:
+        """Those that are broken, then the stalled and the stuck, then those due for longer than `overdue`."""
+        grace = to_micros(checks.duration("overdue", overdue))
+        async with self._call() as session:
+            return await session.read(outlook.troubled_jobs, grace, checks.whole("limit", limit))
+
+    async def upcoming_runs(
+        self,
+        job_name: str | None = None,
+        *,
+        within: timedelta = checks.MAX_DURATION,
+        limit: int = 10,
+        apart: timedelta = timedelta(0),
+    ) -> list[UpcomingRun]:
+        """Up to `limit` runs of each job, over `apart` from each other. With no name, of the first 300 jobs in line."""
+        span, gap = to_micros(checks.duration("within", within)), to_micros(checks.duration("apart", apart))
+        name = None if job_name is None else checked_name(job_name)
+        async with self._call() as session:
+            return await paging.upcoming_runs(session, name, span, checks.whole("limit", limit), gap)
+
+    async def _definitions(self, kind: type[Definition], limit: int | None) -> list[Any]:
+        async with self._call() as session:
+            return await session.read(definitions.definitions_of_kind, kind, paging.checked_bound("limit", limit))
+
+    async def schedules(self, *, limit: int | None = None) -> list[Schedule]:
+        return await self._definitions(Schedule, limit)
+
+    async def programs(self, *, limit: int | None = None) -> list[Program]:
+        return await self._definitions(Program, limit)
+
+    async def job_classes(self, *, limit: int | None = None) -> list[JobClass]:
+        return await self._definitions(JobClass, limit)
+
+    async def windows(self, *, limit: int | None = None) -> list[Window]:
+        return await self._definitions(Window, limit)
+
+    async def chains(self, *, limit: int | None = None) -> list[Chain]:
+        return await self._definitions(Chain, limit)
+
+    async def _chain(self, chain: str | Chain) -> Chain:
+        async with self._call() as session:
+            return await session.read(definitions.get_chain, reference("chain", chain))
+
+    async def chain_steps(self, chain: str | Chain) -> list[Step]:
+        return list((await self._chain(chain)).steps)
+
+    async def chain_rules(self, chain: str | Chain) -> list[Rule]:
+        return list((await self._chain(chain)).rules or ())
+
+    async def running_chains(self, job_name: str | None = None) -> list[RunningStep]:
+        """Every step of the chains that are running, started or not."""
+        async with self._call() as session:
+            return await session.read(definitions.running_steps, None if job_name is None else checked_name(job_name))
+
+    async def running_jobs(self, *, limit: int | None = None, before: int | None = None) -> list[RunningJob]:
+        """The attempts in flight on all nodes."""
+        async with self._call() as session:
+            return await paging.newest_records(lambda *page: session.read(jobs.running_jobs_page, *page), limit, before)
+
+    async def nodes(self) -> list[NodeInfo]:
+        """The schedulers that have entered the store and not left it, oldest first."""
+        async with self._call() as session:
+            return await session.read(outlook.nodes)
+
+    async def job_run_details(
+        self,
+        job_name: str | None = None,
+        *,
+        status: str | None = None,
+        limit: int | None = None,
+        before: int | None = None,
+    ) -> list[RunDetails]:
+        """One row an attempt, oldest first. `limit` keeps the newest; `before` takes a `log_id`."""
+        key, wanted = _history_key(job_name), _status_named(status)
+        async with self._call() as session:
+            return await paging.newest_records(
+                lambda *page: session.read(history.runs_page, key, wanted, *page), limit, before
+            )
+
+    async def job_log(
+        self, job_name: str | None = None, *, limit: int | None = None, before: int | None = None
+    ) -> list[LogEntry]:
+        """Runs and changes, oldest first. `limit` keeps the newest; `before` takes a `log_id`."""
+        key = _history_key(job_name)
+        async with self._call() as session:
+            return await paging.newest_records(lambda *page: session.read(history.log_page, key, *page), limit, before)

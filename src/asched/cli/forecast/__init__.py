@@ -1,0 +1,1 @@
+"""`asched simulate`, and its reports."""

@@ -1,0 +1,1 @@
+"""What users write down, how it is checked, and its stored form."""

@@ -1,0 +1,70 @@
+"""What a store holds. Times and durations are microseconds: see `asched.base.instants`.
+
+These classes are the stored format. SQL stores keep them as JSON, and leave out what equals its default. So renaming a
+field or changing a default needs a new format and a migration. So does adding a field, which older code would erase.
+"""
+
+from asched.core.rows.chain_runs import ChainCopy, ChainRun, Outcome, StepOf, StepResult
+from asched.core.rows.history import Details, Entry
+from asched.core.rows.jobs import JobRow, Lane, Rank
+from asched.core.rows.nodes import Lease, NodeRow
+from asched.core.rows.row import Row
+from asched.core.rows.runs import ENDED, AddressedEvent, Claim, EventRow, Holder, JobState, Run, WaitingEvent
+from asched.core.rows.specs import (
+    AnySpec,
+    ChainSpec,
+    ClassSpec,
+    Declaration,
+    Declared,
+    DefinitionRow,
+    DefinitionSpec,
+    JobSpec,
+    LinkedWindow,
+    ProgramSpec,
+    RetryPolicy,
+    RuleSpec,
+    ScheduleSpec,
+    StepSpec,
+    Use,
+    WindowSpec,
+)
+
+__all__ = [
+    "ENDED",
+    "AddressedEvent",
+    "AnySpec",
+    "ChainCopy",
+    "ChainRun",
+    "ChainSpec",
+    "Claim",
+    "ClassSpec",
+    "Declaration",
+    "Declared",
+    "DefinitionRow",
+    "DefinitionSpec",
+    "Details",
+    "Entry",
+    "EventRow",
+    "Holder",
+    "JobRow",
+    "JobSpec",
+    "JobState",
+    "Lane",
+    "Lease",
+    "LinkedWindow",
+    "NodeRow",
+    "Outcome",
+    "ProgramSpec",
+    "Rank",
+    "RetryPolicy",
+    "Row",
+    "RuleSpec",
+    "Run",
+    "ScheduleSpec",
+    "StepOf",
+    "StepResult",
+    "StepSpec",
+    "Use",
+    "WaitingEvent",
+    "WindowSpec",
+]

@@ -1,0 +1,33 @@
+"""Lines of history."""
+
+from asched.core.rows.row import Row
+
+
+class Details(Row, frozen=True):
+    """What is known of one attempt."""
+
+    run_key: str
+    scheduled_at: int
+    started: int
+    duration: int
+    attempt: int = 1
+    node: str | None = None
+    error_code: int = 0
+    error: str | None = None
+    result: str | None = None
+    output: str | None = None
+
+
+class Entry(Row, frozen=True):
+    """A line of history. One about an attempt has a status and details."""
+
+    at: int
+    job_name: str
+    key: str
+    job: int  # Its id: a later job may have the same name.
+    operation: str
+    info: str | None = None
+    status: str | None = None
+    details: Details | None = None
+    step: str | None = None
+    job_class: str | None = None  # Its key.

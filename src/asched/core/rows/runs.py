@@ -1,0 +1,91 @@
+"""States, runs and claims."""
+
+from enum import StrEnum
+
+from asched.core.rows.row import Row
+
+
+class JobState(StrEnum):
+    DISABLED = "DISABLED"
+    SCHEDULED = "SCHEDULED"
+    RUNNING = "RUNNING"
+    RETRY_SCHEDULED = "RETRY SCHEDULED"
+    SUCCEEDED = "SUCCEEDED"
+    FAILED = "FAILED"
+    STOPPED = "STOPPED"
+    COMPLETED = "COMPLETED"
+    BROKEN = "BROKEN"
+    CHAIN_STALLED = "CHAIN_STALLED"
+    REMOTE = "REMOTE"
+
+
+ENDED = frozenset({JobState.SUCCEEDED, JobState.FAILED, JobState.STOPPED, JobState.COMPLETED})
+
+
+class EventRow(Row, frozen=True):
+    name: str
+    at: int
+    job_name: str | None = None
+    payload: str | None = None
+
+
+class WaitingEvent(Row, frozen=True):
+    """An event that waits for its handler, behind those in the handler's own row."""
+
+    job: int
+    event: EventRow
+
+
+class AddressedEvent(Row, frozen=True):
+    """An event on its way to one listener, which goes by its key."""
+
+    listener: str
+    event: EventRow
+
+
+class Run(Row, frozen=True):
+    """One run, at the attempt that is under way or comes next."""
+
+    key: str
+    scheduled_at: int
+    due: int
+    manual: bool = False
+    forced: bool = False
+    counted: bool = True
+    attempt: int = 1
+    retries: int = 0
+    deaths: int = 0  # Attempts in a row that ended with the death of their node.
+    recovering: bool = False
+    postponed: bool = False  # Its last attempt raised RetryAfter.
+    superseded: bool = False  # Its one-off job was replaced, so it has no say in that job's future.
+    event: EventRow | None = None
+
+
+class Holder(StrEnum):
+    """What a claimed job is waiting for."""
+
+    NODE = "node"
+    """A node runs its task."""
+    CHAIN = "chain"
+    """Its steps do the work, so it outlasts any node."""
+    EVENT = "event"
+    """It is a step that waits for an event."""
+
+
+class Claim(Row, frozen=True):
+    """An attempt in flight. Only a result that carries its token is accepted."""
+
+    run: Run
+    token: str
+    node_name: str  # Of the node that started it.
+    started: int
+    holder: Holder = Holder.NODE
+    node: int | None = None  # Set if a node holds it.
+    stopping: bool = False
+    rescheduled: bool = False  # Whether the attempt has moved its own job's next run.
+    done: int | float | None = None  # What its task last said of its progress.
+    total: int | float | None = None
+    # See `asched.core.rules.deadlines`.
+    closes_at: int | None = None
+    times_out_at: int | None = None
+    overruns_at: int | None = None

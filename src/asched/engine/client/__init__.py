@@ -1,0 +1,1 @@
+"""Calls to a store from an event loop. They need no node."""

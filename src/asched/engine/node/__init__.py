@@ -1,0 +1,1 @@
+"""What a scheduler adds to a client: it joins the store, holds a lease and runs jobs."""

@@ -1,0 +1,1 @@
+"""Whole stores: copying one to another, and backing one up."""

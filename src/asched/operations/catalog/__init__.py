@@ -1,0 +1,1 @@
+"""Stores definitions, and keeps the jobs that use them up to date."""

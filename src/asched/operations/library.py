@@ -1,0 +1,74 @@
+"""Reads the definitions that others name."""
+
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+
+from asched.core.definitions.linking import Library, actions_in, named_in
+from asched.core.rows import AnySpec, DefinitionRow, JobRow, JobSpec
+from asched.operations.unit_of_work import Reading, UnitOfWork
+from asched.stores.protocol import Lock, Transaction
+
+_SUGGESTIONS = 5
+
+
+class MissingDeclared(Exception):
+    """The store lacks definitions that the caller declares. Make those, and then run the operation again."""
+
+    def __init__(self, keys: Collection[str]) -> None:
+        self.keys = keys
+
+
+async def library_for(
+    reading: Reading, specs: Collection[AnySpec], *, rows: Collection[DefinitionRow] = (), lock: Lock = Lock.USE
+) -> Library:
+    """Has `rows` in place of the stored ones, what they and `specs` name, and what that names."""
+    tx, caller = reading.tx, reading.caller
+    definitions = {row.key: row for row in rows}
+    tasks = await _all_task_names(reading) if rows else caller.task_names
+    specs = [*specs, *(row.spec for row in rows)]
+    defaults: dict[str, JobSpec] = {}
+    missing: list[list[str]] = []
+    while specs:
+        actions = {key for spec in specs for key in actions_in(spec)}
+        if tasks is caller.task_names and not actions <= tasks.keys():
+            tasks = await _all_task_names(reading)
+        new_defaults = await _task_defaults(reading, (actions & tasks.keys()) - defaults.keys())
+        defaults |= new_defaults
+        wanted = [keys for spec in (*specs, *new_defaults.values()) for keys in named_in(spec)]
+        wanted += [[key] for key in actions if key not in tasks]
+        keys = {key for keys in wanted for key in keys} - definitions.keys()
+        found = await tx.definitions(keys, lock) if keys else {}
+        definitions |= found
+        missing += [keys for keys in wanted if definitions.keys().isdisjoint(keys)]
+        specs = [row.spec for row in found.values()]
+    if missing:
+        declared = {key for keys in missing for key in keys if key in caller.declared}
+        if declared and isinstance(reading, UnitOfWork):
+            raise MissingDeclared(declared)
+        definitions = await _with_near_names(tx, {keys[0] for keys in missing}) | definitions
+        tasks = await _all_task_names(reading)
+    return Library(definitions, tasks, defaults, caller.code.check_call, reading.now)
+
+
+def specs_to_relink(jobs: Iterable[JobRow]) -> list[JobSpec]:
+    """The defaults that a job has kept may name a class or a blackout, as its own attributes do."""
+    return [spec for job in jobs for spec in (job.spec.as_written, job.spec.task_defaults) if spec is not None]
+
+
+async def _all_task_names(reading: Reading) -> dict[str, str]:
+    return {**await reading.tx.task_names(), **reading.caller.task_names}
+
+
+async def _task_defaults(reading: Reading, keys: set[str]) -> dict[str, JobSpec]:
+    caller = reading.caller
+    own = {key: caller.task_defaults[key] for key in keys if key in caller.task_defaults}
+    others = [key for key in keys if key not in own and not (caller.runs_jobs and key in caller.task_names)]
+    return own | await reading.tx.task_defaults(others) if others else own
+
+
+async def _with_near_names(tx: Transaction, missing: set[str]) -> dict[str, DefinitionRow]:
+    """For the refusal to suggest."""
+    known = await tx.keys(0)
+    return await tx.definitions(
+        {key for each in sorted(missing)[:_SUGGESTIONS] for key in get_close_matches(each, known, _SUGGESTIONS)}
+    )

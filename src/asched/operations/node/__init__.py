@@ -1,0 +1,1 @@
+"""The operations of a node: joining, claiming, reporting, leaving."""

@@ -1,0 +1,1 @@
+"""The operations behind the views. They only read."""

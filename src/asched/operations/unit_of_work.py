@@ -1,0 +1,99 @@
+"""What an operation is given: a `Reading` in a read, and a `UnitOfWork` in a write."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from asched.core.machine.inputs import Create, Finish, Input
+from asched.core.machine.journal import JobEvent, Journal
+from asched.core.machine.transition import transition
+from asched.core.rows import Entry, JobRow
+from asched.core.rules.next_run import check_fires
+from asched.operations.caller import Caller
+from asched.stores.protocol import Change, Transaction
+
+Transition = tuple[JobRow, Input, JobRow | None, Journal]
+
+
+class Reading:
+    def __init__(self, tx: Transaction, now: int, caller: Caller) -> None:
+        self.tx, self.now, self.caller = tx, now, caller
+
+
+class Move(NamedTuple):
+    """A transition that other rows may have to follow."""
+
+    before: JobRow
+    after: JobRow | None
+    entries: list[Entry]
+
+
+class UnitOfWork(Reading):
+    """Takes jobs through the state machine, and keeps what comes of that until `effects.flush` writes it."""
+
+    def __init__(self, tx: Transaction, now: int, caller: Caller, *, keep_transitions: bool = False) -> None:
+        self.tx, self.now, self.caller = tx, now, caller
+
+        # Still to be written, or acted on.
+        self._changes: dict[str, Change] = {}
+        self._entries: list[Entry] = []
+        self.job_events: list[JobEvent] = []
+        self.chain_moves: list[Move] = []
+        self.backlog_moves: list[Move] = []
+        self.job_event_listeners: list[tuple[str, str]] | None = None  # As the store had them, once they are read.
+
+        # All that the transaction has done, for its caller to act on after the commit.
+        self.changed: dict[str, JobRow | None] = {}
+        self.logged: list[tuple[Entry, str | None, object]] = []  # With the job's task, and what that raised.
+        self.transitions: list[Transition] | None = [] if keep_transitions else None
+        self.ended_chain_runs: list[str] = []
+        self.has_stopped_steps = False
+        self.has_stale_jobs = False
+        self.events_delivered = 0
+
+    def create(self, job: JobRow, enabled: bool = True) -> None:
+        check_fires(job, self.now)
+        input = Create(enabled)
+        after, journal = transition(job, input, self.now)
+        self._record(None, job, input, after, journal)
+
+    def apply(self, job: JobRow, input: Input, at: int | None = None) -> JobRow | None:
+        """`at` is for a change that is applied late, as of the time when it was made."""
+        after, journal = transition(job, input, self.now if at is None else at)
+        self._record(job, job, input, after, journal)
+        return after
+
+    def _record(
+        self, stored: JobRow | None, before: JobRow, input: Input, after: JobRow | None, journal: Journal
+    ) -> None:
+        key = before.key
+        if key in self._changes:
+            stored = self._changes[key][0]
+        self._changes[key] = (stored, after)
+        self.changed[key] = after
+        for entry in journal.entries:
+            self._entries.append(entry)
+            task = None if before.spec.is_chain else before.spec.job_action or None
+            self.logged.append((entry, task, input.exc_info if isinstance(input, Finish) else None))
+        self.job_events += journal.events
+        if self.transitions is not None:
+            self.transitions.append((before, input, after, journal))
+        if before.step or before.chain_run or before.spec.is_chain:
+            self.chain_moves.append(Move(before, after, journal.entries))
+        if after is not None and after.spec.event is not None:  # It may have begun to listen.
+            self.job_event_listeners = None
+        if before.backlog:
+            self.backlog_moves.append(Move(before, after, journal.entries))
+
+    async def jobs(self, keys: Collection[str]) -> dict[str, JobRow]:
+        """Locks those that exist, and gives them as they are now."""
+        unchanged = [key for key in keys if key not in self.changed]
+        found = await self.tx.jobs(unchanged) if unchanged else {}
+        return {key: job for key in keys if (job := self.changed.get(key) or found.get(key)) is not None}
+
+    async def job(self, key: str) -> JobRow | None:
+        return (await self.jobs([key])).get(key)
+
+    async def save(self) -> None:
+        if self._changes:
+            await self.tx.save(list(self._changes.values()), self._entries)
+            self._changes, self._entries = {}, []

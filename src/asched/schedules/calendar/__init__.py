@@ -1,0 +1,1 @@
+"""Oracle's calendar text, from its grammar to the times that it gives."""

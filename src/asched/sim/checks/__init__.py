@@ -1,0 +1,1 @@
+"""What a simulation records and checks as it goes."""

@@ -1,0 +1,1 @@
+"""What can go wrong with a simulated scheduler, on request or at random."""

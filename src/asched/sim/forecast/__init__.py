@@ -1,0 +1,1 @@
+"""The dry run behind `asched simulate`."""

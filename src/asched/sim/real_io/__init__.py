@@ -1,0 +1,1 @@
+"""Keeps a simulation correct when the application uses real databases and sockets."""

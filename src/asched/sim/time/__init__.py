@@ -1,0 +1,1 @@
+"""Simulated time: the event loop, and the clocks that follow it."""

@@ -1,0 +1,252 @@
+"""The memory store's jobs, definitions and history, with their indexes."""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Collection, Sequence
+from functools import partial
+from itertools import islice
+from operator import attrgetter
+
+from msgspec.structs import replace
+
+from asched.core.rows import Claim, DefinitionRow, Entry, JobRow, Lane, Lease, Rank
+from asched.stores.memory.chains_and_events import ChainAndEventTables
+from asched.stores.memory.history import History, newest, oldest
+from asched.stores.memory.nodes import NodeTables
+from asched.stores.memory.queue import Queue
+from asched.stores.protocol import Change, DefinitionChange, JobFilter, Lock, Position, Room, T, Versions
+
+
+class Tables(NodeTables, ChainAndEventTables):
+    """It is its own transaction. There is one at a time, so it takes no locks."""
+
+    overlaps = uses_outbox = False
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._serial = 0
+        self._jobs: dict[str, JobRow] = {}
+        self._by_id: dict[int, JobRow] = {}
+        self._out_of_order, self._highest_id = False, 0
+        self._claims: dict[int | None, set[int]] = {}  # Ids, by the node that holds them.
+        self._listeners: dict[str, set[str]] = {}
+        self._queue = Queue(self._by_id)
+        self._history = History()
+        self._definitions: dict[str, DefinitionRow] = {}
+        self._changed_definitions: dict[str, DefinitionRow] = {}
+        self._definition_uses: dict[str, set[str]] = {}  # By the key of the definition that is used.
+        self._job_uses: dict[str, set[Position]] = {}  # Likewise.
+        self._sorted_uses: tuple[str, int, list[Position]] | None = None  # Kept between the pages of `jobs_using`.
+
+    async def serials(self, count: int) -> range:
+        self._serial += count  # Never undone, as in a sequence: a rehearsal keeps its numbers.
+        self.wrote = True
+        return range(self._serial - count + 1, self._serial + 1)
+
+    async def skip_serials(self, last: int) -> None:
+        self._set("_serial", max(self._serial, last))
+
+    async def last_serial(self) -> int:
+        return self._serial
+
+    def _in_order(self) -> dict[int, JobRow]:
+        if self._out_of_order:
+            in_order = sorted(self._by_id.items())
+            self._by_id.clear()
+            self._by_id.update(in_order)
+            self._out_of_order = False
+        return self._by_id
+
+    async def jobs(self, keys: Collection[str], lock: Lock = Lock.EXCLUSIVE) -> dict[str, JobRow]:
+        return {key: self._jobs[key] for key in keys if key in self._jobs}
+
+    async def jobs_by_id(self, ids: Collection[int], lock: Lock) -> list[JobRow]:
+        return [self._by_id[number] for number in sorted(ids) if number in self._by_id]
+
+    async def scan_jobs(self, after: int, limit: int) -> list[JobRow]:
+        return [self._by_id[number] for number in islice(oldest(self._in_order(), after), limit)]
+
+    async def list_jobs(self, wanted: JobFilter, before: int | None, limit: int) -> list[JobRow]:
+        jobs = (self._by_id[number] for number in newest(self._in_order(), before))
+        return list(islice(filter(wanted.matches, jobs), limit))[::-1]
+
+    async def unreadable_jobs(self, limit: int) -> list[JobRow]:
+        return []
+
+    async def count_jobs(self) -> dict[str, int]:
+        return Counter(job.state for job in self._by_id.values() if job.step is None)
+
+    async def due_jobs(self, now: int, room: Room, limit: int, last: Rank = Rank.PRIORITY_5) -> list[JobRow]:
+        return self._queue.due(now, room, limit, last)
+
+    async def next_due(self, now: int) -> int | None:
+        return self._queue.next_due(now)
+
+    async def claimed(self, before: int | None, limit: int) -> list[JobRow]:
+        ids = sorted(number for ids in self._claims.values() for number in ids if before is None or number < before)
+        return [self._by_id[number] for number in ids[-limit:]]
+
+    def _held_by(self, node: int | None) -> list[JobRow]:
+        return [self._by_id[number] for number in sorted(self._claims.get(node, ()))]
+
+    async def running_chains(self) -> list[JobRow]:
+        return [job for job in self._held_by(None) if job.chain_run is not None]
+
+    async def claims_of(self, node: int) -> dict[str, Claim]:
+        return {job.key: job.claim for job in self._held_by(node) if job.claim is not None}
+
+    async def claims_by_lane(self) -> dict[Lane, int]:
+        held = (ids for node, ids in self._claims.items() if node is not None)
+        return Counter(self._by_id[number].lane for ids in held for number in ids)
+
+    async def marked_after(self, instant: int, limit: int) -> list[JobRow]:
+        jobs = (job for job in self._jobs.values() if job.clock_mark is not None and job.clock_mark > instant)
+        return list(islice(jobs, limit))
+
+    async def listeners(self, events: Collection[str]) -> list[tuple[str, str]]:
+        if not self._listeners:
+            return []
+        return sorted((event, key) for event in events for key in self._listeners.get(event, ()))
+
+    async def save(self, changes: Sequence[Change], entries: Sequence[Entry]) -> None:
+        for old, new in changes:
+            self._change(old, new)
+        for entry in entries:
+            self._history.append(entry)
+        last, count = self._history.last_id, len(entries)
+        self._undo_by(lambda: self._unsave(changes, range(last - count + 1, last + 1)))
+
+    def _unsave(self, changes: Sequence[Change], entries: range) -> None:
+        self._history.remove(entries)
+        for old, new in changes:
+            self._change(new, old)
+
+    def _change(self, old: JobRow | None, new: JobRow | None) -> None:
+        if old is not None:
+            self._take_out_of_indexes(old)
+        if new is None:
+            if old is not None:
+                del self._jobs[old.key], self._by_id[old.id]
+            return
+        if old is None and new.id > self._highest_id:
+            self._highest_id = new.id
+        elif old is None:
+            self._out_of_order = True
+        self._jobs[new.key] = self._by_id[new.id] = new
+        self._put_in_indexes(new)
+
+    def _take_out_of_indexes(self, job: JobRow) -> None:
+        if job.claim is not None:
+            self._claims[job.claim.node].remove(job.id)
+        if job.due is not None:
+            self._queue.remove(job)
+        if job.spec.event is not None and (event := job.listens_for) is not None:
+            _discard(self._listeners, event, job.key)
+        for key, version in job.spec.uses:
+            _discard(self._job_uses, key, (version, job.id))
+
+    def _put_in_indexes(self, job: JobRow) -> None:
+        if job.claim is not None:
+            self._claims.setdefault(job.claim.node, set()).add(job.id)
+        if job.due is not None:
+            self._queue.add(job)
+        if job.spec.event is not None and (event := job.listens_for) is not None:
+            self._listeners.setdefault(event, set()).add(job.key)
+        for key, version in job.spec.uses:
+            self._job_uses.setdefault(key, set()).add((version, job.id))
+
+    async def definitions(self, keys: Collection[str], lock: Lock = Lock.NONE) -> dict[str, DefinitionRow]:
+        return {key: self._definitions[key] for key in keys if key in self._definitions}
+
+    async def list_definitions(self, kind: type | None) -> list[DefinitionRow]:
+        rows = (row for row in self._definitions.values() if kind in (None, type(row.spec)))
+        return sorted(rows, key=attrgetter("id"))
+
+    async def changed_definitions(self) -> list[DefinitionRow]:
+        return sorted(self._changed_definitions.values(), key=attrgetter("id"))
+
+    async def save_definitions(self, changes: Sequence[DefinitionChange]) -> None:
+        for old, new in changes:
+            self._change_definition(old, new)
+            self._undo_by(partial(self._change_definition, new, old))
+
+    def _change_definition(self, old: DefinitionRow | None, new: DefinitionRow | None) -> None:
+        if old is not None:
+            del self._definitions[old.key]
+            self._changed_definitions.pop(old.key, None)
+            for key in old.uses:
+                _discard(self._definition_uses, key, old.key)
+        if new is not None:
+            self._definitions[new.key] = new
+            if new.changed_at is not None:
+                self._changed_definitions[new.key] = new
+            for key in new.uses:
+                self._definition_uses.setdefault(key, set()).add(new.key)
+
+    async def definitions_using(self, keys: Collection[str]) -> list[str]:
+        return sorted({user for key in keys for user in self._definition_uses.get(key, ())})
+
+    async def keys_used_by_jobs(self, keys: Collection[str]) -> set[str]:
+        return {key for key in keys if key in self._job_uses}
+
+    async def jobs_using(self, key: str, below: int, after: Position | None, limit: int) -> list[Position]:
+        uses = self._job_uses.get(key, set())
+        if after is None or self._sorted_uses is None or self._sorted_uses[:2] != (key, below):
+            self._sorted_uses = (key, below, sorted(use for use in uses if use[0] < below))
+        in_order = self._sorted_uses[2]
+        first = 0 if after is None else bisect_right(in_order, after)
+        rest = (in_order[index] for index in range(first, len(in_order)))
+        return list(islice((use for use in rest if use in uses), limit))
+
+    async def taken_keys(self, keys: Collection[str]) -> set[str]:
+        return {key for key in keys if key in self._jobs or key in self._definitions}
+
+    async def keys(self, limit: int) -> list[str]:
+        return [*self._definitions, *(job.key for job in await self.list_jobs(JobFilter(), None, limit))]
+
+    async def history(
+        self, key: str | None, runs_only: bool, before: int | None, limit: int, status: str | None = None
+    ) -> list[tuple[int, Entry]]:
+        entries = self._history.entries if key is None else self._history.by_key.get(key, {})
+        numbers = (number for number in newest(entries, before) if entries[number].details or not runs_only)
+        if status is not None:
+            numbers = (number for number in numbers if entries[number].status == status)
+        return [(number, entries[number]) for number in islice(numbers, limit)][::-1]
+
+    async def scan_history(self, after: int, limit: int) -> list[tuple[int, Entry]]:
+        entries = self._history.entries
+        return [(number, entries[number]) for number in islice(oldest(entries, after), limit)]
+
+    async def history_classes(self) -> list[str | None]:
+        return self._history.classes()
+
+    async def purge(
+        self, job_class: str | None, through: int, after: Position | None, limit: int
+    ) -> tuple[int, Position | None]:
+        return self._forget(self._history.take_oldest(through, job_class, limit)), None
+
+    async def purge_job(
+        self, key: str, through: int, after: Position | None, limit: int
+    ) -> tuple[int, Position | None]:
+        of_job = self._history.by_key.get(key, {})
+        return self._forget(list(islice((number for number in of_job if of_job[number].at <= through), limit))), None
+
+    def _forget(self, numbers: list[int]) -> int:
+        if numbers:
+            removed = self._history.remove(numbers)
+            self._undo_by(lambda: self._history.restore(removed))
+        return len(numbers)
+
+    async def versions(self, node: int) -> Versions:
+        return Versions(
+            self._node_changes if node in self._nodes else None, bool(self._changed_definitions), bool(self._outbox)
+        )
+
+    async def leases(self) -> list[Lease]:
+        return [replace(self._leases[node], busy=bool(self._claims.get(node))) for node in sorted(self._leases)]
+
+
+def _discard(index: dict[str, set[T]], key: str, member: T) -> None:
+    index[key].remove(member)
+    if not index[key]:
+        del index[key]

@@ -1,0 +1,395 @@
+"""The transaction that the SQL stores share. Each store has the same named queries, in its own dialect."""
+
+import sys
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from operator import attrgetter, itemgetter
+from typing import Any
+
+import msgspec
+from msgspec import DecodeError, json
+from msgspec.structs import asdict
+
+from asched.core.rows import (
+    AddressedEvent,
+    ChainCopy,
+    Claim,
+    DefinitionRow,
+    Entry,
+    EventRow,
+    JobRow,
+    JobSpec,
+    Lane,
+    Lease,
+    NodeRow,
+    StepResult,
+    WaitingEvent,
+)
+from asched.stores.protocol import Change, DefinitionChange, JobFilter, Lock, Position, Versions
+from asched.stores.sql import salvage
+from asched.stores.sql.codec import StoredDefinition, json_text, read_lane, with_definition
+
+Execute = Callable[[str, Any], Awaitable[tuple[Iterable[Any], int]]]
+"""Runs a statement with its parameters. Gives its rows, and how many it changed."""
+
+NO_BOUND = 2**63 - 1
+_ROWS_A_STATEMENT = 500  # At 1 MiB a row, this stays under SQLite's limit on the length of a text.
+_FEW = 1_000
+_TABLES = (
+    "job",
+    "job_use",
+    "definition",
+    "definition_use",
+    "history",
+    "chain_copy",
+    "step_result",
+    "event",
+    "outbox",
+    "task",
+    "task_default",
+    "node",
+    "lease",
+)
+_JOBS = json.Decoder(list[tuple[JobRow, StoredDefinition]])
+_RUNTIMES = json.Decoder(list[JobRow])
+_ENTRIES = json.Decoder(list[tuple[int, Entry]])
+_DEFINITIONS = json.Decoder(list[DefinitionRow])
+_NODES = json.Decoder(list[NodeRow])
+_RESULTS = json.Decoder(list[tuple[int, StepResult]])
+_EVENTS = json.Decoder(list[tuple[int, EventRow]])
+_OUTBOX = json.Decoder(list[tuple[int, AddressedEvent]])
+_DEFAULTS = json.Decoder(list[tuple[str, JobSpec]])
+_NUMBERS = json.Decoder(list[int])
+_PAIRS = json.Decoder(list[tuple[str, str]])
+_POSITIONS = json.Decoder(list[Position])
+_TEXTS = json.Decoder(list[str])
+_COUNTS = json.Decoder(dict[str, int])
+_ID, _FIRST = attrgetter("id"), itemgetter(0)
+
+
+def json_parts(values: Iterable[object]) -> list[str]:
+    """JSON lists, each short enough for one statement."""
+    rows = list(values)
+    return [json_text(rows[at : at + _ROWS_A_STATEMENT]) for at in range(0, len(rows), _ROWS_A_STATEMENT)]
+
+
+def _bound(before: int | None) -> int:
+    return NO_BOUND if before is None else before
+
+
+class SqlTransaction(ABC):
+    queries: Mapping[str, str]
+    tables: Sequence[str] = _TABLES
+    overlaps: bool
+    uses_outbox = False
+
+    def __init__(self, execute: Execute) -> None:
+        self.execute = execute
+        self.wrote = False
+
+    @abstractmethod
+    async def _insert(self, query: str, rows: Sequence[tuple[object, ...]]) -> None: ...
+
+    @abstractmethod
+    async def _write_jobs(self, changes: Sequence[Change]) -> None: ...
+
+    def _statement(self, query: str, lock: Lock) -> str:
+        return self.queries[query]
+
+    async def value(self, query: str, lock: Lock = Lock.NONE, /, **parameters: object) -> Any:
+        [row], _ = await self.execute(self._statement(query, lock), parameters)
+        return row[0]
+
+    async def _list(self, query: str, lock: Lock = Lock.NONE, /, **parameters: object) -> str:
+        """For a query that joins JSON values with commas."""
+        return f"[{await self.value(query, lock, **parameters) or ''}]"
+
+    async def _write(self, query: str, /, **parameters: object) -> int:
+        _, changed = await self.execute(self.queries[query], parameters)
+        self.wrote = self.wrote or changed > 0
+        return changed
+
+    async def _by_column(self, query: str, lock: Lock, parameters: Mapping[str, object]) -> list[list[Any]]:
+        return json.decode(await self._list(f"{query} by column", lock, **parameters), type=list[list[Any]])
+
+    async def _jobs(self, query: str, lock: Lock = Lock.NONE, /, **parameters: object) -> list[JobRow]:
+        try:
+            jobs = [with_definition(*pair) for pair in _JOBS.decode(await self._list(query, lock, **parameters))]
+        except DecodeError:
+            jobs = [salvage.job(*columns) for columns in await self._by_column(query, lock, parameters)]
+        return sorted(jobs, key=_ID)
+
+    async def _definitions(self, query: str, lock: Lock = Lock.NONE, /, **parameters: object) -> list[DefinitionRow]:
+        try:
+            rows = _DEFINITIONS.decode(await self._list(query, lock, **parameters))
+        except DecodeError:
+            rows = [salvage.definition(*columns) for columns in await self._by_column(query, lock, parameters)]
+        return sorted(rows, key=_ID)
+
+    async def _entries(self, query: str, /, **parameters: object) -> list[tuple[int, Entry]]:
+        try:
+            entries = _ENTRIES.decode(await self._list(query, **parameters))
+        except DecodeError:
+            rows = await self._by_column(query, Lock.NONE, parameters)
+            entries = [(number, salvage.entry(*columns)) for number, columns in rows]
+        return sorted(entries, key=_FIRST)
+
+    async def _texts(self, query: str, keys: Collection[str]) -> set[str]:
+        return {text for part in json_parts(keys) for text in _TEXTS.decode(await self.value(query, keys=part))}
+
+    async def skip_serials(self, last: int) -> None:
+        await self._write("skip_serials", last=last)
+
+    async def last_serial(self) -> int:
+        return int(await self.value("last_serial"))
+
+    # Jobs
+
+    async def jobs(self, keys: Collection[str], lock: Lock = Lock.EXCLUSIVE) -> dict[str, JobRow]:
+        return {job.key: job for part in json_parts(keys) for job in await self._jobs("jobs", lock, keys=part)}
+
+    async def jobs_by_id(self, ids: Collection[int], lock: Lock) -> list[JobRow]:
+        return [job for part in json_parts(sorted(ids)) for job in await self._jobs("jobs_by_id", lock, ids=part)]
+
+    async def scan_jobs(self, after: int, limit: int) -> list[JobRow]:
+        return await self._jobs("scan_jobs", after=after, limit=limit)
+
+    async def list_jobs(self, wanted: JobFilter, before: int | None, limit: int) -> list[JobRow]:
+        if wanted.prefix:  # If few names begin so, the index on names finds them sooner than a walk by id.
+            last = wanted.prefix + chr(sys.maxunicode)
+            ids = _NUMBERS.decode(await self._list("ids_with_prefix", prefix=wanted.prefix, last=last, limit=_FEW + 1))
+            if len(ids) <= _FEW:
+                jobs = await self.jobs_by_id([each for each in ids if each < _bound(before)], Lock.NONE)
+                return list(filter(wanted.matches, jobs))[-limit:]
+        parameters = wanted._asdict() | {"tasks": wanted.tasks and json_text(wanted.tasks), "limit": limit}
+        found: list[JobRow] = []
+        while len(found) < limit:  # The query goes by lanes, which say nothing of a chain's name or class.
+            jobs = await self._jobs("list_jobs", before=_bound(before), **parameters)
+            found[:0] = filter(wanted.matches, jobs)
+            if len(jobs) < limit:
+                break
+            before = jobs[0].id
+        return found[-limit:]
+
+    async def unreadable_jobs(self, limit: int) -> list[JobRow]:
+        return [job for job in await self._jobs("newest_small_jobs", limit=limit) if job.unreadable]
+
+    async def count_jobs(self) -> dict[str, int]:
+        return _COUNTS.decode(await self.value("count_jobs"))
+
+    async def next_due(self, now: int) -> int | None:
+        due: int | None = await self.value("next_due", now=now)
+        return due
+
+    async def claimed(self, before: int | None, limit: int) -> list[JobRow]:
+        return await self._jobs("claimed", before=_bound(before), limit=limit)
+
+    async def running_chains(self) -> list[JobRow]:
+        return [job for job in await self._jobs("running_chains") if job.chain_run is not None]
+
+    async def claims_of(self, node: int) -> dict[str, Claim]:
+        try:
+            jobs = sorted(_RUNTIMES.decode(await self._list("runtimes_held_by", node=node)), key=_ID)
+        except DecodeError:
+            jobs = await self._jobs("held_by", node=node)
+        return {job.key: job.claim for job in jobs if job.claim is not None}
+
+    async def claims_by_lane(self) -> dict[Lane, int]:
+        return {read_lane(lane): claims for lane, claims in _COUNTS.decode(await self.value("claims_by_lane")).items()}
+
+    async def marked_after(self, instant: int, limit: int) -> list[JobRow]:
+        return await self._jobs("marked_after", Lock.EXCLUSIVE_IF_FREE, instant=instant, limit=limit)
+
+    async def save(self, changes: Sequence[Change], entries: Sequence[Entry]) -> None:
+        await self._write_jobs(changes)
+        await self._write_uses_of_jobs(changes)
+        rows = [(e.at, e.key, int(e.details is not None), e.job_class or "", json_text(e)) for e in entries]
+        await self._insert("append_history", rows)
+
+    async def _write_uses_of_jobs(self, changes: Sequence[Change]) -> None:
+        removed, added = [], []
+        for old, new in changes:
+            if old is not None and old.unreadable is not None:  # What it used may be lost.
+                await self._write("delete_all_uses_of_job", job=old.id)
+            elif (old.spec.uses if old else ()) == (new.spec.uses if new else ()):
+                continue
+            if old is not None:
+                removed += [(key, version, old.id) for key, version in old.spec.uses]
+            if new is not None:
+                added += [(key, version, new.id) for key, version in new.spec.uses]
+        for part in json_parts(removed):
+            await self._write("delete_job_uses", uses=part)
+        await self._insert("add_job_uses", added)
+
+    # Definitions
+
+    async def definitions(self, keys: Collection[str], lock: Lock = Lock.NONE) -> dict[str, DefinitionRow]:
+        parts = json_parts(keys)
+        return {row.key: row for part in parts for row in await self._definitions("definitions", lock, keys=part)}
+
+    async def list_definitions(self, kind: type | None) -> list[DefinitionRow]:
+        return await self._definitions("list_definitions", kind=None if kind is None else _tag(kind))
+
+    async def changed_definitions(self) -> list[DefinitionRow]:
+        return await self._definitions("changed_definitions")
+
+    async def save_definitions(self, changes: Sequence[DefinitionChange]) -> None:
+        for part in json_parts(old.id for old, new in changes if old is not None and new is None):
+            await self._write("delete_definitions", ids=part)
+        await self._insert("add_definitions", [_definition_columns(new) for old, new in changes if new and not old])
+        await self._insert("put_definitions", [_definition_columns(new) for old, new in changes if new and old])
+        for part in json_parts(old.key for old, _ in changes if old is not None):
+            await self._write("delete_definition_uses", keys=part)
+        await self._insert("add_definition_uses", [(key, new.key) for _, new in changes if new for key in new.uses])
+
+    async def definitions_using(self, keys: Collection[str]) -> list[str]:
+        return sorted(await self._texts("definitions_using", keys))
+
+    async def keys_used_by_jobs(self, keys: Collection[str]) -> set[str]:
+        return await self._texts("keys_used_by_jobs", keys)
+
+    async def jobs_using(self, key: str, below: int, after: Position | None, limit: int) -> list[Position]:
+        version, job = (-1, 0) if after is None else after
+        found = await self._list("jobs_using", key=key, below=below, version=version, job=job, limit=limit)
+        return sorted(_POSITIONS.decode(found))
+
+    async def taken_keys(self, keys: Collection[str]) -> set[str]:
+        return await self._texts("taken_keys", keys)
+
+    async def keys(self, limit: int) -> list[str]:
+        return _TEXTS.decode(await self.value("keys", limit=limit))
+
+    # History. Its `class` column has an empty text for a job with no class.
+
+    async def history(
+        self, key: str | None, runs_only: bool, before: int | None, limit: int, status: str | None = None
+    ) -> list[tuple[int, Entry]]:
+        # Within a text, JSON escapes quotes. So this can only be the entry's own field.
+        has = None if status is None else f'"status":"{status}"'
+        query = "history" if key is None else "history_of_job"
+        return await self._entries(query, key=key, runs_only=runs_only, has=has, before=_bound(before), limit=limit)
+
+    async def scan_history(self, after: int, limit: int) -> list[tuple[int, Entry]]:
+        return await self._entries("scan_history", after=after, limit=limit)
+
+    async def history_classes(self) -> list[str | None]:
+        return [key or None for key in _TEXTS.decode(await self.value("history_classes"))]
+
+    # Chains and events
+
+    async def add_chain_copy(self, copy: ChainCopy) -> None:
+        await self._insert("add_chain_copies", [(copy.run_id, copy.chains, copy.event and json_text(copy.event))])
+
+    async def chain_copy(self, run_id: str) -> ChainCopy:
+        [(chains, event)], _ = await self.execute(self.queries["chain_copy"], {"run_id": run_id})
+        return ChainCopy(run_id, chains, None if event is None else json.decode(event, type=EventRow))
+
+    async def add_step_results(self, results: Sequence[StepResult]) -> None:
+        await self._insert("add_step_results", [(result.run_id, json_text(result)) for result in results])
+
+    async def step_results(self, run_id: str, after: int, limit: int) -> list[tuple[int, StepResult]]:
+        found = await self._list("step_results", run_id=run_id, after=after, limit=limit)
+        return sorted(_RESULTS.decode(found), key=_FIRST)
+
+    async def count_step_results(self, run_id: str, through: int) -> int:
+        return int(await self.value("count_step_results", run_id=run_id, through=through))
+
+    async def delete_chain_run(self, run_id: str) -> None:
+        await self._write("delete_step_results", run_id=run_id)
+        await self._write("delete_chain_copy", run_id=run_id)
+
+    async def listeners(self, events: Collection[str]) -> list[tuple[str, str]]:
+        return sorted(_PAIRS.decode(await self._list("listeners", events=json_text(list(events)))))
+
+    async def add_events(self, events: Sequence[WaitingEvent]) -> None:
+        await self._insert("add_events", [(each.job, each.event.at, json_text(each.event)) for each in events])
+
+    async def waiting_events(self, job: int, after: int, limit: int) -> list[tuple[int, EventRow]]:
+        return sorted(_EVENTS.decode(await self._list("waiting_events", job=job, after=after, limit=limit)), key=_FIRST)
+
+    async def delete_events(self, job: int, through: int | None = None) -> int:
+        return await self._write("delete_events", job=job, through=_bound(through))
+
+    async def purge_events(self, through: int, limit: int) -> dict[int, int]:
+        old, _ = await self.execute(self.queries["old_events"], {"through": through, "limit": limit})
+        jobs = dict[int, int](old)
+        if jobs:
+            await self._write("delete_events_by_id", ids=json_text(list(jobs)))
+        return Counter(jobs.values())
+
+    async def add_to_outbox(self, events: Sequence[AddressedEvent]) -> None:
+        await self._insert("add_to_outbox", [(json_text(each),) for each in events])
+
+    async def outbox(self, after: int, limit: int) -> list[tuple[int, AddressedEvent]]:
+        return sorted(_OUTBOX.decode(await self._list("outbox", Lock.EXCLUSIVE, after=after, limit=limit)), key=_FIRST)
+
+    async def delete_from_outbox(self, ids: Collection[int]) -> None:
+        await self._write("delete_from_outbox", ids=json_text(list(ids)))
+
+    # Nodes
+
+    async def task_names(self) -> dict[str, str]:
+        return json.decode(await self.value("task_names"), type=dict[str, str])
+
+    async def add_task_names(self, names: Mapping[str, str]) -> None:
+        await self._write("add_task_names", names=json_text(names))
+
+    async def task_defaults(self, keys: Collection[str]) -> dict[str, JobSpec]:
+        return dict(_DEFAULTS.decode(await self._list("task_defaults", keys=json_text(list(keys)))))
+
+    async def put_task_defaults(self, defaults: Mapping[str, JobSpec | None]) -> None:
+        await self._write("delete_task_defaults", keys=json_text(list(defaults)))
+        rows = [(key, json_text((key, each))) for key, each in defaults.items() if each is not None]
+        await self._insert("add_task_defaults", rows)
+
+    async def versions(self, node: int) -> Versions:
+        [(nodes, changed, has_outbox)], _ = await self.execute(self.queries["versions"], {"node": node})
+        return Versions(nodes, bool(changed), bool(has_outbox))
+
+    async def nodes(self) -> list[NodeRow]:
+        try:
+            nodes = _NODES.decode(await self._list("nodes"))
+        except DecodeError:
+            nodes = [salvage.node(*columns) for columns in await self._by_column("nodes", Lock.NONE, {})]
+        return sorted(nodes, key=_ID)
+
+    async def put_node(self, node: NodeRow, lease: Lease) -> None:
+        await self._write("put_node", node=node.id, data=json_text(node))
+        await self._write("add_lease", **asdict(lease))
+        await self._write("count_node_change")
+
+    async def remove_node(self, node: int) -> None:
+        await self._write("delete_node", node=node)
+        await self._write("delete_lease", node=node)
+        await self._write("count_node_change")
+
+    async def leases(self) -> list[Lease]:
+        rows, _ = await self.execute(self.queries["leases"], {})
+        # Not strictly, since SQLite has numbers for flags.
+        return [
+            msgspec.convert(dict(zip(Lease.__struct_fields__, row, strict=True)), Lease, strict=False) for row in rows
+        ]
+
+    # For a store that is being filled with a copy. Until that is whole, the store has the number of the attempt.
+
+    async def copying(self) -> int | None:
+        number: int | None = await self.value("copying")
+        return number
+
+    async def begin_copy(self, number: int) -> None:
+        """Deletes what an earlier attempt has left."""
+        for table in self.tables:
+            await self.execute(self.queries["clear"].replace("{table}", table), {})
+        await self._write("set_copying", number=number)
+
+    async def end_copy(self) -> None:
+        await self._write("end_copying")
+
+
+def _tag(kind: Any) -> str:
+    return str(kind.__struct_config__.tag)
+
+
+def _definition_columns(row: DefinitionRow) -> tuple[object, ...]:
+    return row.id, row.key, _tag(type(row.spec)), row.changed_at, json_text(row)

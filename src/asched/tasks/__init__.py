@@ -1,0 +1,1 @@
+"""Users' code: how it is registered, called, and told of its run."""
