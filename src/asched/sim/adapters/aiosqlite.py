@@ -18,6 +18,7 @@ from asched.sim.real_io.calls import name_of_caller
 from asched.sim.real_io.databases import Databases
 from asched.sim.real_io.drivers import Driver
 from asched.sim.real_io.stacks import Stack, describe, stack_of
+from asched.stores.sqlite.connection import OnThread
 
 # Not 0, so that a wait for a lock can be told from the SQLITE_BUSY that SQLite sometimes gives without waiting.
 _SHORT_TIMEOUT_MS = 3
@@ -97,7 +98,8 @@ class _Statements:
         databases.drivers.append(self._driver)
 
     async def run(self, connection: Any, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        if not self._databases.note(connection, self._driver):
+        is_a_stores_own = isinstance(connection._connection, OnThread)
+        if is_a_stores_own or not self._databases.note(connection, self._driver):
             return await self._execute(connection, function, *args, **kwargs)
         self._last_use[connection] = (name_of_caller(), stack_of(sys._getframe()))
         # The statement may be run again, and an iterator can be read only once.

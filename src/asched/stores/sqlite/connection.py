@@ -3,16 +3,39 @@
 import asyncio
 import sqlite3
 from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from types import SimpleNamespace
 from typing import Any, cast
 
 import aiosqlite
 
 from asched.base.spawning import spawn
 from asched.stores.protocol import Operation, T
-from asched.stores.sqlite import workers
 from asched.stores.sqlite.errors import explained
+from asched.stores.sqlite.forks import ForkSafeConnection
 from asched.stores.sqlite.locks import FileLocks
 from asched.stores.sqlite.workers import QueuedCall, Worker, connect
+
+
+class OnThread:
+    """What aiosqlite takes for a sqlite3 connection. It calls only methods of that class in its thread."""
+
+    def __init__(self, connect: Callable[[], Worker], locks: FileLocks, calls: deque[QueuedCall[Any]]) -> None:
+        self._connection, self._locks, self._calls = ForkSafeConnection(connect), locks, calls
+        locks.keep(self)  # Or other nodes would take this one for dead while its worker is closed for a fork.
+
+    def commit(self) -> None:
+        self._connection.run_queued(self._calls)
+
+    def execute(self, *_: object) -> SimpleNamespace:
+        """The one statement that comes this way asks for the data version."""
+        return SimpleNamespace(fetchall=self._connection.data_version)
+
+    def close(self) -> None:
+        self._locks.release(self)
+        self._connection.close()
 
 
 class Connection:
@@ -33,21 +56,14 @@ class Connection:
             return await asyncio.shield(self._opening)
 
     async def _connect(self) -> aiosqlite.Connection:
-        refusals: list[Exception] = []
-
-        def make_worker(path: str, **options: Any) -> sqlite3.Connection:
-            try:
-                return connect(self._worker_type, self._path, self._calls, self._locks, self._for_copy, options)
-            except Exception as error:
-                # When connecting fails, aiosqlite does not wait for its thread, which then finds the loop closed.
-                refusals.append(error)
-                return sqlite3.connect(":memory:")
-
-        factory = cast("type[sqlite3.Connection]", make_worker)
-        db = await aiosqlite.connect(self._path, factory=factory, isolation_level=None, timeout=workers.BUSY_SECONDS)
-        if refusals:
+        connect_worker = partial(connect, self._worker_type, self._path, self._locks, for_copy=self._for_copy)
+        on_thread = OnThread(connect_worker, self._locks, self._calls)
+        db = await aiosqlite.connect(self._path, factory=cast("type[sqlite3.Connection]", lambda *_, **__: on_thread))
+        try:
+            await db.commit()  # It connects.
+        except BaseException:
             await db.close()
-            raise refusals[0]
+            raise
         self._db = db
         return db
 
@@ -64,12 +80,16 @@ class Connection:
         db, call = self._db or await self.open(), QueuedCall(operation)
         self._calls.append(call)
         with explained(self._path):
-            await db.commit()
+            try:
+                await db.commit()
+            except Exception:  # It could not connect again after a fork. The call must not run later.
+                with suppress(ValueError):
+                    self._calls.remove(call)
+                raise
             if call.error is not None:
                 raise call.error
         return call.result
 
-    async def data_version(self) -> int:
-        """A number that changes when another connection commits."""
-        [[version]] = await (self._db or await self.open()).execute_fetchall("PRAGMA data_version")
-        return int(version)
+    async def data_version(self) -> object:
+        """A value that changes when another connection commits."""
+        return await (self._db or await self.open()).execute_fetchall("PRAGMA data_version")

@@ -103,6 +103,11 @@ class FileLocks:
             files[0].process_locks.add(process_lock)
             self._files, self.process_lock = files, process_lock
 
+    def keep(self, holder: object) -> None:
+        """Once they are taken, the locks last until this holder is released too."""
+        with _guard:
+            self._connections.add(holder)
+
     def release(self, connection: object) -> None:
         """Call it before the connection is closed. After the last, SQLite can fold the WAL into the database."""
         with _guard:

@@ -6,17 +6,17 @@ belong to this user, and keep the nodes from starting.
 
 import asyncio
 import os
-import sqlite3
 from collections import deque
 from contextlib import closing
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from asched.errors import StoreError
 from asched.stores.migrations.old_store import OldStore
 from asched.stores.protocol import Operation, T
-from asched.stores.sqlite import migration, workers
+from asched.stores.sqlite import migration
 from asched.stores.sqlite.errors import explained
+from asched.stores.sqlite.forks import ForkSafeConnection
 from asched.stores.sqlite.locks import FileLocks
 from asched.stores.sqlite.workers import QueuedCall, Reader
 
@@ -46,16 +46,16 @@ class ReadOnlyConnection:
     def read_blocking(self, operation: Operation[T]) -> T:
         while True:
             uri, changed_at, call = uri_to_read(self._path), os.stat(self._path).st_mtime_ns, QueuedCall(operation)
-            with closing(self._connect(uri, deque([call]))) as reader:
-                reader.commit()
+            with closing(ForkSafeConnection(partial(self._connect, uri))) as reader:
+                reader.run_queued(deque([call]))
             if "?" not in uri or os.stat(self._path).st_mtime_ns == changed_at:  # Otherwise a node wrote meanwhile.
                 break
         if call.error is not None:
             raise call.error
         return call.result
 
-    def _connect(self, uri: str, calls: deque[QueuedCall[Any]]) -> sqlite3.Connection:
-        reader = Reader(self._path, calls, FileLocks(), False, database=uri, uri=True, timeout=workers.BUSY_SECONDS)
+    def _connect(self, uri: str) -> Reader:
+        reader = Reader(self._path, FileLocks(), uri=uri)
         reader.old_store = self._old_store
         return reader
 

@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Callable
 from contextlib import closing, suppress
 
+from asched.errors import StoreError
 from asched.stores.protocol import Operation, T
 from asched.stores.sqlite import schema, workers
 from asched.stores.sqlite.caller_connection import run_on_callers_connection
@@ -77,7 +78,7 @@ class SqliteStore:
         # The writer is not told of its own commits, which is what a node wants.
         connection = self._writer if self._writer.is_open else self._reader
         while True:
-            with suppress(sqlite3.Error):  # Whoever needs the store reports its trouble.
+            with suppress(sqlite3.Error, StoreError):  # Whoever needs the store reports its trouble.
                 if (version := await connection.data_version()) != seen:
                     seen = version
                     on_change()

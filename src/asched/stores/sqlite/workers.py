@@ -1,4 +1,4 @@
-"""What runs on aiosqlite's thread: whole transactions, each with all the operations that have queued up.
+"""What runs on a connection's thread: whole transactions, each with all the operations that have queued up.
 
 So the write lock is never held while the event loop is waited for, and operations that queue up behind one commit
 share the next, and its sync.
@@ -6,6 +6,7 @@ share the next, and its sync.
 
 import os
 import sqlite3
+import threading
 import time
 from collections import deque
 from contextlib import suppress
@@ -32,6 +33,13 @@ WAL_BYTES = 3 * 2**20  # Under the 1,000 pages at which the application's own co
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 0.02
 _GROUP = 500
 
+forking = threading.Lock()
+"""Held while the process forks. See `forks.py`."""
+
+
+class ForkWaitingError(Exception):
+    """Nothing was begun, since a fork waits for the connection. The call is made again after it."""
+
 
 class QueuedCall(Generic[T]):
     result: T
@@ -41,15 +49,17 @@ class QueuedCall(Generic[T]):
         self.error: BaseException | None = None
 
 
-class Worker(sqlite3.Connection):
-    """`commit` runs the queued calls. It has that name because aiosqlite calls only its own methods in its thread."""
+def _take_group(calls: deque[QueuedCall[Any]]) -> list[QueuedCall[Any]]:
+    return [calls.popleft() for _ in range(min(len(calls), _GROUP))]
 
-    def __init__(
-        self, path: str, calls: deque[QueuedCall[Any]], locks: FileLocks, for_copy: bool, **options: Any
-    ) -> None:
-        super().__init__(**{"database": path, **options})
+
+class Worker(sqlite3.Connection):
+    def __init__(self, path: str, locks: FileLocks, *, for_copy: bool = False, uri: str | None = None) -> None:
+        super().__init__(
+            uri or path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=bool(uri)
+        )
         self._path, self._real_path = path, os.path.realpath(path)
-        self._calls, self._locks, self._for_copy = calls, locks, for_copy
+        self._locks, self._for_copy = locks, for_copy
         self._running: dict[str, JobRow] = {}  # See `SqliteTransaction`. A rollback empties it.
 
     def close(self) -> None:
@@ -73,15 +83,18 @@ class Worker(sqlite3.Connection):
     def _end(self) -> None:
         pass
 
-    def commit(self) -> None:
-        if not self._calls:
+    def data_version(self) -> int:
+        [(version,)] = self.execute("PRAGMA data_version").fetchall()
+        return int(version)
+
+    def run(self, calls: deque[QueuedCall[Any]]) -> None:
+        """Takes calls from the queue, and runs them in one transaction."""
+        if not calls:
             return
         group: list[QueuedCall[Any]] = []
         try:
-            try:
-                self._begin()
-            finally:  # Those that came while the lock was waited for share its fate.
-                group = [self._calls.popleft() for _ in range(min(len(self._calls), _GROUP))]
+            self._begin()
+            group = _take_group(calls)
             tx = self._transaction()
             if len(group) == 1:
                 group[0].result = run_at_once(group[0].operation(tx))
@@ -89,8 +102,10 @@ class Worker(sqlite3.Connection):
                 for call in group:
                     self._run_in_savepoint(call, tx)
             self.execute("COMMIT")
+        except ForkWaitingError:
+            raise
         except BaseException as error:
-            for call in group:
+            for call in group or _take_group(calls):  # Those that came while the lock was waited for share its fate.
                 call.error = error
             self._running.clear()
             self.rollback()
@@ -176,7 +191,7 @@ class Writer(Worker):
             self._wait_to_begin()
 
     def _transaction(self) -> Transaction:
-        [(version,)] = self.execute("PRAGMA data_version").fetchall()
+        version = self.data_version()
         if version != self._data_version:  # Another connection has written.
             self._running.clear()
             require_current_format(schema.format_of(self), self._path)
@@ -190,6 +205,8 @@ class Writer(Worker):
         deadline, pause = time.monotonic() + BUSY_SECONDS, _FIRST_PAUSE
         while not (self._locks.try_writing() and self._try_to_begin()):
             self._locks.stop_writing()
+            if forking.locked():  # The thread that forks may be the one that holds the write lock.
+                raise ForkWaitingError
             if time.monotonic() > deadline:
                 error = sqlite3.OperationalError("database is locked")
                 error.sqlite_errorcode = sqlite3.SQLITE_BUSY
@@ -218,22 +235,15 @@ class Writer(Worker):
         """
         with suppress(sqlite3.Error):  # The next write tries again.
             if self._checkpointer is None:
-                self._checkpointer = sqlite3.connect(self._path, timeout=0)
+                self._checkpointer = sqlite3.connect(self._path, timeout=0, check_same_thread=False)
                 schema.sync_fully(self._checkpointer)
             self._checkpointer.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
 
-def connect(
-    kind: type[Worker],
-    path: str,
-    calls: deque[QueuedCall[Any]],
-    locks: FileLocks,
-    for_copy: bool,
-    options: dict[str, Any],
-) -> Worker:
+def connect(kind: type[Worker], path: str, locks: FileLocks, *, for_copy: bool = False) -> Worker:
     with suppress(OSError):  # SQLite says better what is wrong with the path.
         create_privately(os.path.realpath(path))
-    worker = kind(path, calls, locks, for_copy, **options)
+    worker = kind(path, locks, for_copy=for_copy)
     try:
         worker.prepare()
     except BaseException:
