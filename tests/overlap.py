@@ -33,7 +33,7 @@ def run(url, seed):
     postgres.query(url, "DROP SCHEMA IF EXISTS asched CASCADE")
     asyncio.run(make_store())
     postgres.query(url, PAUSE)
-    for table in ("job", "step_result", "event", "history"):
+    for table in ("job", "step_result", "event", "history", "turn", "wakeup", "start", "tally"):
         when = f"AFTER INSERT OR DELETE ON asched.{table}"
         postgres.query(url, f"CREATE TRIGGER pause {when} FOR EACH STATEMENT EXECUTE FUNCTION asched.pause()")
     Simulation(seed=seed, real_stores=True, faults=seed % 2 == 1).run(lambda sim: scenario(sim, url))

@@ -1,4 +1,4 @@
-"""Three nodes with jobs, retries, chains and events under every fault. `make soak` runs this file.
+"""Three nodes with jobs, chains, events, limits, batches and backfills under every fault. `make soak` runs this file.
 
 The simulation itself checks every transition. This scenario adds what only the tasks can see.
 """
@@ -14,15 +14,18 @@ from collections import Counter
 from contextlib import AsyncExitStack
 from contextvars import ContextVar
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from multiprocessing import Pool
 
-from asched import Chain, Job, JobClass, JobError, Retry, RetryAfter, Rule, Scheduler, Step, current_run
+from asched import Chain, Job, JobClass, JobError, Rate, Retry, RetryAfter, Rule, Scheduler, Step, call, current_run
 from asched.sim import SimulationError, explore
 
 SECOND, MINUTE = timedelta(seconds=1), timedelta(minutes=1)
+LONG_AGO = datetime(2020, 1, 1, tzinfo=UTC)
 DECLARED = [
     JobClass("pair", max_concurrency=2),
+    JobClass("tenants", max_concurrency=3, rate=Rate(5, MINUTE), key_concurrency=1, key_rate=Rate(3, MINUTE)),
+    Job("report", "report", repeat_interval="0 0 1 1 *", start_date=LONG_AGO, restart_on_failure=Retry(1, 5 * SECOND)),
     Chain("inner", [Step("x", "work"), Step("y", "flaky", after="x", restart_on_failure=Retry(2, 5 * SECOND))]),
     Chain(
         "etl",
@@ -61,12 +64,23 @@ class Tasks:
     def __init__(self, sim, store):
         self.sim, self.store, self.luck, self.totals = sim, store, random.Random(sim.seed), []
         self.starts, self.done, self.alerts, self.ticks = Counter(), Counter(), {}, []
+        self.summaries, self.years = {}, []
         self.attempts, self.in_threads, self.faults = {}, set(), []
 
     def node(self):
         scheduler = Scheduler(self.store, max_concurrency=self.luck.choice([1, 2, 3]), max_threads=1)
         scheduler.around(self.watch)
-        for task in (self.work, self.slow, self.flaky, self.bad, self.one, self.total):
+        for task in (
+            self.work,
+            self.slow,
+            self.flaky,
+            self.bad,
+            self.one,
+            self.total,
+            self.item,
+            self.summary,
+            self.report,
+        ):
             scheduler.task(task)
         scheduler.task(self.patient, restart_on_failure=Retry(1, 5 * SECOND))
         scheduler.task(self.hopeless, restart_on_failure=Retry(2, SECOND), failure_backoff=MINUTE, retry_on=OSError)
@@ -96,6 +110,20 @@ class Tasks:
 
     async def total(self):
         self.totals.append(sum(result or 0 for result in current_run().results.values()))
+
+    async def item(self, fails):
+        await asyncio.sleep(self.luck.choice([0, 0, 5, 25]))
+        if fails:
+            raise OSError("as it was told")
+
+    async def summary(self):
+        self.summaries[current_run().run_key] = current_run().batch
+
+    async def report(self):
+        self.years.append(current_run().scheduled_at.year)
+        await asyncio.sleep(self.luck.choice([0, 20]))
+        if current_run().scheduled_at.year == 2022:
+            raise OSError("a bad year")
 
     async def slow(self):
         current_run().progress(current_run().attempt)
@@ -145,9 +173,49 @@ class Tasks:
         self.ticks.append(event.payload)
 
 
+class Limited:
+    """Batches in a class with every limit, a backfill, and a pause that falls somewhere among them."""
+
+    def __init__(self, luck):
+        self.luck, self.batches = luck, {}
+        self.paused, self.pause_at = luck.choice([None, "tenants"]), luck.randrange(4)
+        self.backfill_at = luck.randrange(4)
+
+    async def in_round(self, number, node):
+        if number < 2:
+            for key in self.luck.sample(["a", "b", "c", None], 3):
+                fails = [self.luck.random() < 0.2 for _ in range(self.luck.randrange(5))]
+                options = {"job_class": "tenants", "limit_key": key, "restart_on_failure": Retry(1, SECOND)}
+                name = await node.submit_batch([call("item", each) for each in fails], then="summary", **options)
+                self.batches[name] = (len(fails), 0, fails.count(False), fails.count(True))
+        if number == self.backfill_at:
+            assert await node.backfill("report", LONG_AGO, LONG_AGO.replace(year=2024)) == 5
+
+    async def meanwhile(self, number, node):
+        """It takes 50 seconds."""
+        await asyncio.sleep(10)
+        if number == self.pause_at:
+            await node.pause(self.paused)
+        await asyncio.sleep(40)
+        if number == self.pause_at:
+            await node.resume(self.paused)
+
+    def check(self, tasks, jobs, runs):
+        told = [
+            (each.name, (each.total, each.pending, each.succeeded, each.failed)) for each in tasks.summaries.values()
+        ]
+        assert sorted(told) == sorted(self.batches.items()), "a batch is not followed once, or is miscounted"
+        years = [year for year in tasks.years if year < 2030]
+        assert list(dict.fromkeys(years)) == list(range(2020, 2025)), "a backfill has lost a run, or its order"
+        ended = Counter((run.req_start_date.year, run.status) for run in runs if run.job_name == "report")
+        assert [ended[year, "SUCCEEDED"] for year in range(2020, 2025)] == [1, 1, 0, 1, 1], "a backfill has run twice"
+        assert ended[2022, "FAILED"] == 2, "a backfill has not had its retry"
+        assert [job.total_failures for job in jobs if job.name == "report"] == [0], "a backfill has moved a counter"
+
+
 async def scenario(sim, store="jobs.db"):
     tasks, submitted = Tasks(sim, store), {}
-    nodes = [tasks.node() for _ in range(3)]
+    nodes, limited = [tasks.node() for _ in range(3)], Limited(tasks.luck)
     async with AsyncExitStack() as stack:
         for node in nodes:
             await stack.enter_async_context(node)
@@ -162,7 +230,8 @@ async def scenario(sim, store="jobs.db"):
             await node.raise_event("tick", number)
             if number == answer_at:
                 await node.raise_event("answer", 42, job_name="calling")
-            await asyncio.sleep(50)
+            await limited.in_round(number, node)
+            await limited.meanwhile(number, node)
             for running in await node.running_jobs():
                 assert running.done in (None, running.attempt), f"{running} shows the progress of another attempt"
             await asyncio.sleep(150)
@@ -181,7 +250,7 @@ async def scenario(sim, store="jobs.db"):
     assert states == {
         **dict.fromkeys(("load", "adding", "every", "drifting"), "COMPLETED"),
         **dict.fromkeys(("breaks", "backing off"), "BROKEN"),
-        **dict.fromkeys(("alert", "count"), "SCHEDULED"),
+        **dict.fromkeys(("alert", "count", "report"), "SCHEDULED"),
     }
     assert [recorded[name, "FAILED"] for name in ("breaks", "backing off")] == [3, 3], "a BROKEN is not earned"
     assert sorted(entry.job_name for entry in log if entry.operation == "BROKEN") == ["backing off", "breaks"]
@@ -194,6 +263,7 @@ async def scenario(sim, store="jobs.db"):
     assert recorded["gives up", "FAILED"] == 1, "a final error is tried again"
     assert [job.total_failures for job in jobs if job.name == "count"] == [0], "a RetryAfter counts as a failure"
     assert tasks.faults == []
+    limited.check(tasks, jobs, runs)
     check_what_follows_an_attempt(tasks.attempts, runs, clock_error(sim))
 
 

@@ -35,6 +35,15 @@ class _Metrics(Observer):
         self._jobs = Gauge(
             "asched_jobs", "The jobs in the store.", ["state"], registry=registry, multiprocess_mode="livemostrecent"
         )
+        self._waiting, self._oldest_wait, self._paused = (
+            Gauge(f"asched_class_{name}", text, ["job_class"], registry=registry, multiprocess_mode="livemostrecent")
+            for name, text in [
+                ("waiting", "The due jobs of a class that have not started."),
+                ("oldest_wait_seconds", "For how long the first of them has been due."),
+                ("paused", "Whether a pause holds the class, its own or that of everything."),
+            ]
+        )
+        self._classes: set[str] = set()
         self._up = Gauge(
             "asched_store_up",
             "Whether the store answered the last poll.",
@@ -57,12 +66,25 @@ class _Metrics(Observer):
         self._runs.labels(run.task_name, status).inc()
         self._duration.labels(run.task_name).observe(duration.total_seconds())
 
+    async def _measure_classes(self) -> None:
+        loads = {load.job_class.name: load for load in await self._scheduler.class_loads(keys=0)}
+        paused = await self._scheduler.paused() if loads else []
+        for name, load in loads.items():
+            self._waiting.labels(name).set(load.waiting)
+            self._oldest_wait.labels(name).set(load.oldest_wait.total_seconds())
+            self._paused.labels(name).set(None in paused or name in paused)
+        for dropped in self._classes - loads.keys():
+            for gauge in (self._waiting, self._oldest_wait, self._paused):
+                gauge.labels(dropped).set(0)  # With several processes, a series cannot be removed.
+        self._classes = set(loads)
+
     async def watch(self) -> None:
         while True:
             self.start_series()
             try:
                 for state, count in (await self._scheduler.job_counts()).items():
                     self._jobs.labels(state.value).set(count)
+                await self._measure_classes()
                 self._up.set(self._scheduler.store_error is None)
             except (StoreError, StateError):
                 self._up.set(0)

@@ -189,8 +189,10 @@ async def test_troubled_jobs_and_the_reason_for_each(sim, store):
             "It is broken since 2030-01-01 00:00:00 UTC: 1 failed run in a row (max_failures",
             "Its chain is stalled since 2030-01-01 00:00:00 UTC: nothing runs, waits or is p",
             "It was due at 2030-01-01 00:00:00 UTC, and waits for a live node with the label",
-            "It waits for a free slot, in its class 'one' or on a node, for step a. If its t",
         ]
+        assert (await s.get_job("second")).waiting_for == (
+            "the end of a run, since the max_concurrency of its class 'one' is 1 run, for step a"
+        )
         counts = {state: count for state, count in (await s.job_counts()).items() if count}
         assert counts == {"RUNNING": 2, "SCHEDULED": 1, "BROKEN": 1, "CHAIN_STALLED": 1}
         assert [job.name for job in await s.jobs(search=" ST")] == ["first", "stalls"]

@@ -121,6 +121,8 @@ class Model:
         self.ages, self.raised = count(), set()
 
     def create(self, job):
+        if job.catch_up and job.every and job.end is not None and job.end < self.now:
+            raise Refused
         self.jobs[job.name] = job
         job.age = next(self.ages)
         if job.every:

@@ -15,6 +15,9 @@ from asched.core.machine.inputs import Ending
 from asched.core.machine.transition import HANDLERS, derive, transition
 from asched.core.rows import (
     ENDED,
+    Backfill,
+    BatchCounts,
+    BatchItem,
     ChainRun,
     Declaration,
     Declared,
@@ -63,6 +66,11 @@ def inputs_for(job, now):
         yield inputs.KeepEvent(EventRow("paid", now))
     yield from (inputs.Finish(token, ending) for ending in Ending)
     yield inputs.Finish("another token", Ending.FAILED)
+    yield inputs.EndBatch(BatchCounts("batch", 1, 1))
+    left = 2 if job.spec.repeat_interval and not job.spec.max_runs else 0
+    yield inputs.BeginBackfill(
+        Backfill(HOUR, START, False, "UTC", START - 2 * HOUR, START - HOUR, (), START - 2 * HOUR, left, now)
+    )
     yield inputs.Update(job.spec)
     if job.spec.max_failures:
         yield inputs.Update(replace(job.spec, max_failures=1))
@@ -84,6 +92,8 @@ def shape(job):
         run and (run.manual, run.forced, run.recovering, run.postponed, run.retries),
         job.claim and job.claim.stopping,
         (job.retry is None, job.next_at is None, job.drop_after_run, bool(job.inbox)),
+        job.backfill and (job.backfill.left, job.backfill.retry is None, job.backfill.while_disabled),
+        (job.item, job.waits_for_batch, run and run.backfills),
         (min(job.failure_count, 2), min(job.runs_used, 2)),
     )
 
@@ -95,11 +105,14 @@ def moves(kinds=inputs.Input):
 
     def apply(job, input, now):
         try:
-            after, _ = transition(job, input, now)
+            after, journal = transition(job, input, now)
         except SchedulerError:
             found.append(Move(job, input, job, refused=True))
             return
         found.append(Move(job, input, after, refused=False))
+        if job.item is not None:
+            is_over = after is None or after.status in (*ENDED, JobState.BROKEN)
+            assert (journal.batch_outcome is not None) == (is_over and not job.item.counted)
         if after is not None and shape(after) not in seen:
             seen.add(shape(after))
             queue.append((after, now))
@@ -107,6 +120,8 @@ def moves(kinds=inputs.Input):
     for spec in SPECS:
         for enabled in (True, False):
             apply(JobRow(1, "job", "job", START, spec), inputs.Create(enabled), START)
+    for role in ({"item": BatchItem("batch")}, {"after_batch": BatchCounts("batch", 1)}):
+        apply(JobRow(1, "job", "job", START, SPECS[0], **role), inputs.Create(True), START)
     while queue:
         job, now = queue.popleft()
         for input in inputs_for(job, now):
@@ -143,10 +158,13 @@ def test_what_holds_after_every_move():
         assert after.total_failures >= before.total_failures
         if after.claim is not None and after.claim.node is not None:
             assert after.due is None
+        if after.backfill is not None and after.claim is None and after.status is JobState.SCHEDULED:
+            assert after.due is not None
         if after.claim is not None and before.claim is None:
             assert isinstance(input, inputs.Offer)
             assert after.claim.run.manual or before.enabled
-            assert after.claim.run.forced or not before.at_failure_limit
+            assert after.claim.run.forced or after.claim.run.backfills or not before.at_failure_limit
+            assert not before.waits_for_batch
         if isinstance(input, inputs.Finish) and input.token == "another token":
             assert after == before
 
@@ -191,7 +209,7 @@ VERBS = {
 def test_the_table_says_what_each_verb_does_in_each_state():
     done = {}
     for before, input, after, refused in moves():
-        if input in VERBS.values() and before.request is None:
+        if input in VERBS.values() and not (before.request or before.backfill or before.waits_for_batch):
             result = "same" if name_of(after) == name_of(before) else name_of(after)
             done.setdefault((name_of(before), input), set()).add("refused" if refused else result)
     table = re.search(r"^\| State \|.*?\n\n", PAGE, re.MULTILINE | re.DOTALL)[0].replace("`", "")

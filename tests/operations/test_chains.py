@@ -274,7 +274,7 @@ async def test_a_disabled_chain_may_be_incomplete_until_it_is_enabled(s):
         (lambda: [Chain("c", [Step("a", "d")]), Chain("d", [Step("a", "c")])], InvalidValueError, "c -> d -> c"),
         (lambda: [Program("report", "ok"), Chain("c", [Step("a", "reprot")])], NotFoundError, "mean 'report'"),
         (lambda: [Chain("c", [Step("a", "ok", arguments=[1])])], InvalidValueError, "step 'a': arguments do not"),
-        (lambda: [Chain("c", [Step("a", "ok")]), Job("j", "c", arguments=[1])], InvalidValueError, "no arguments"),
+        (lambda: [Chain("c", [Step("a", "ok")]), Job("j", "c", arguments=[1])], InvalidValueError, "Pass a dict"),
         (lambda: [Chain("OK", [Step("a", "bad")])], AlreadyExistsError, "A task and a Chain"),
         (lambda: [Step("a", "ok")], InvalidValueError, "not a definition"),
     ],

@@ -7,7 +7,7 @@ import asyncpg
 import pytest
 from support import DAY, Work
 
-from asched import Chain, InvalidValueError, Job, Scheduler, Step
+from asched import Chain, InvalidValueError, Job, JobClass, Scheduler, Step
 from asched.api.verbs import Verbs
 
 CHANGES = {
@@ -27,6 +27,10 @@ CHANGES = {
     "raise_event": lambda s, **db: s.raise_event("paid", **db),
     "run_chain": lambda s, **db: s.run_chain("chain", **db),
     "alter_running_chain": lambda s, **db: s.alter_running_chain("paused", "a", pause_before=False, **db),
+    "submit_batch": lambda s, **db: s.submit_batch(["work"], then="work", delay=DAY, **db),
+    "pause": lambda s, **db: s.pause(**db),
+    "resume": lambda s, **db: s.resume("held", **db),
+    "backfill": lambda s, **db: s.backfill("daily", s.now() - 3 * DAY, s.now(), **db),
     "purge_log": lambda s, **db: s.purge_log(0 * DAY, **db),
 }
 
@@ -42,16 +46,20 @@ async def test_each(sim, medium, store):
 
     async def everything():
         await sim.advance(seconds=1)
-        return await s.jobs(), await s.job_log(), await s.running_chains()
+        return await s.jobs(), await s.job_log(), await s.running_chains(), await s.paused(), await s.batches()
 
     async with s:
         db = await (asyncpg.connect(store) if medium == "postgres" else aiosqlite.connect(store, isolation_level=None))
         await s.create(Chain("chain", [Step("a", "work", pause_before=True)]))
+        await s.create(JobClass("held"))
+        await s.pause("held")
         for name, change in CHANGES.items():
+            await s.resume()
             for job in await s.jobs():
                 await s.drop(job.name, force=True)
             await s.create(Job("waiting", "work", delay=DAY), Job("broken", "work", delay=DAY), Job("running", "work"))
             await s.create(Job("handler", "work", event="paid"), Job("paused", "chain"))
+            await s.create(Job("daily", "work", repeat_interval="0 12 * * *"))
             await s.break_job("broken")
             before = await everything()
             for ending in ("ROLLBACK", "COMMIT"):

@@ -153,6 +153,7 @@ def test_the_sql_views_keep_their_rows_and_the_applications_views_and_grants_las
     if medium == "postgres":
         sql(old_store, "GRANT SELECT ON ALL TABLES IN SCHEMA asched TO pg_monitor")
     before = rows()
+    before["jobs"] = [(*row, None) for row in before["jobs"]]  # Its new last column is limit_key.
     migrate(old_store)
     assert (rows(), sql(old_store, "SELECT * FROM broken")) == (before, [("BROKEN",)])
     if medium == "postgres":

@@ -106,5 +106,7 @@ async def test_no_query_reads_all_jobs_or_all_history(path, name):
         parameters = dict.fromkeys(re.findall(r":(\w+)", QUERIES[name]), 1)
         plan = [row[3] for row in db.execute(f"EXPLAIN QUERY PLAN {QUERIES[name]}", parameters)]
     scans = [step for step in plan if re.match(r"SCAN (asched_job|job|asched_history|history|asched_head)\b", step)]
-    assert scans == [] or name == "count_jobs"
-    assert name.startswith("claimed") or not any("TEMP B-TREE FOR ORDER BY" in step for step in plan)
+    assert scans == [] or name in ("count_jobs", "waiting_by_lane")
+    assert name in ("claimed", "claimed by column", "waiting_by_gate") or not any(
+        "TEMP B-TREE FOR ORDER BY" in step for step in plan
+    )

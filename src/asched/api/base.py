@@ -59,7 +59,13 @@ class Base:
         return _Call(self, connection)
 
     def _filter(
-        self, state: str | None, search: str, task: Action | None, job_class: str | HasName | None, prefix: str
+        self,
+        state: str | None,
+        search: str,
+        task: Action | None,
+        job_class: str | HasName | None,
+        prefix: str,
+        batch: str | None,
     ) -> JobFilter:
         """An empty value is no filter."""
         return JobFilter(
@@ -70,6 +76,7 @@ class Base:
             if _is_empty(task)
             else self._registry.keys_of_task(task if callable(task) else reference("task", task)),
             None if _is_empty(job_class) else key_of(reference("job_class", job_class)),
+            None if _is_empty(batch) else key_of(checks.name("batch", batch)),
         )
 
     def _origin(self) -> str | None:

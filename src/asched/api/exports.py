@@ -7,7 +7,7 @@ from asched.base.names import JobName
 from asched.core.definitions.chains import Chain, Rule, Step
 from asched.core.definitions.kinds import Job, JobClass, Program, Schedule, Window
 from asched.core.definitions.task_calls import TaskCall, call
-from asched.core.definitions.value_types import Retry
+from asched.core.definitions.value_types import Rate, Retry
 from asched.core.rows import JobState
 from asched.core.values.payloads import UNDEFINED
 from asched.engine.clock import Clock
@@ -24,7 +24,11 @@ from asched.errors import (
     StoreError,
 )
 from asched.operations.queries.records import (
+    Batch,
+    BatchInfo,
+    ClassLoad,
     JobInfo,
+    KeyLoad,
     LogEntry,
     NodeInfo,
     RunDetails,
@@ -39,7 +43,10 @@ from asched.tasks.current_run import CurrentRun, Event, current_run
 __all__ = [
     "UNDEFINED",
     "AlreadyExistsError",
+    "Batch",
+    "BatchInfo",
     "Chain",
+    "ClassLoad",
     "Client",
     "Clock",
     "Command",
@@ -53,11 +60,13 @@ __all__ = [
     "JobInfo",
     "JobName",
     "JobState",
+    "KeyLoad",
     "LogEntry",
     "NodeInfo",
     "NotFoundError",
     "Observer",
     "Program",
+    "Rate",
     "Retry",
     "RetryAfter",
     "Rule",

@@ -3,7 +3,7 @@
 import asyncio
 import dataclasses
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, Literal, Unpack, cast, get_args, overload
 
@@ -12,20 +12,22 @@ from asched.base.instants import LAST_INSTANT, to_datetime, to_instant, to_micro
 from asched.base.names import JobName, key_of
 from asched.core.definitions import checks
 from asched.core.definitions.attributes import check_attribute_names
+from asched.core.definitions.batch_items import checked_items
 from asched.core.definitions.chains import Chain
-from asched.core.definitions.keywords import AnyAttributes, JobAttributes, SubmitAttributes
+from asched.core.definitions.keywords import AnyAttributes, ItemAttributes, JobAttributes, SubmitAttributes
 from asched.core.definitions.kinds import Definition, Job, JobClass, check_definitions
 from asched.core.definitions.value_types import Action, Arguments, reference, references
 from asched.core.machine import inputs
-from asched.core.rows import Declaration
+from asched.core.rows import Declaration, JobSpec
+from asched.core.rules.batches import LONGEST_SUFFIX
 from asched.core.values import payloads
 from asched.engine.client import bulk, runs
 from asched.engine.client.session import Session
 from asched.engine.world import World
 from asched.errors import AlreadyExistsError, InvalidValueError, JobError, brief
-from asched.operations.calls import chains, changing, creating, matching
+from asched.operations.calls import batches, chains, changing, creating, matching, pausing
 from asched.operations.calls.creating import NAME_PREFIX, IfExists, Submitted
-from asched.operations.calls.runs import stop_run
+from asched.operations.calls.runs import begin_backfill, count_backfill, stop_run
 from asched.operations.calls.signals import raise_event_for
 from asched.operations.effects import events
 from asched.operations.queries.history import run_details
@@ -35,6 +37,7 @@ from asched.tasks.current_run import CURRENT
 from asched.tasks.unawaited import watched
 
 _DIGITS_IN_A_NAME = 19
+_ITEMS_AT_A_TIME = 200
 _IF_EXISTS = get_args(IfExists)
 
 
@@ -113,6 +116,37 @@ class Verbs(Base):
             raise outcome
         return JobName(outcome)
 
+    async def submit_batch(
+        self,
+        calls: Iterable[Action],
+        *,
+        then: Action | None = None,
+        name: str | None = None,
+        connection: object = None,
+        **attributes: Unpack[ItemAttributes],
+    ) -> str:
+        """Makes a job with these attributes for each call, all or none, and returns the batch's name.
+
+        `then` runs once, when each of them has ended, broken or been dropped.
+        """
+        name = None if name is None else checks.name("name", name, checks.MAX_NAME - LONGEST_SUFFIX)
+        actions = checked_items(calls, attributes)
+        async with self._call(connection) as session:
+            jobs, items = [], []
+            for index, action in enumerate(actions):
+                jobs.append(Job(f"calls[{index}]", action, **cast("Any", attributes)))
+                items.append(self._registry.stored(jobs[-1]))
+                if index % _ITEMS_AT_A_TIME == 0:
+                    await asyncio.sleep(0)
+            follower = None
+            if then is not None:
+                jobs.append(Job("then", then))
+                follower = self._registry.stored(jobs[-1])
+            await self._check_program_arguments(session, jobs)
+            return await session.write(
+                batches.submit_batch, name, items, follower, self._origin(), connection=connection
+            )
+
     async def generate_job_name(self, prefix: str = NAME_PREFIX, *, connection: object = None) -> str:
         """`prefix` and a number that this store has not given out before."""
         checked = "" if prefix == "" else checks.name("prefix", prefix, checks.MAX_NAME - _DIGITS_IN_A_NAME)
@@ -179,12 +213,13 @@ class Verbs(Base):
         search: str = "",
         task: Action | None = None,
         job_class: str | JobClass | None = None,
+        batch: str | None = None,
         prefix: str = "",
         dry_run: bool = False,
         connection: object = None,
     ) -> int:
         """Starts the failed, stopped and broken jobs that match, and says how many. `dry_run` only counts them."""
-        wanted = self._filter(state, search, task, job_class, prefix)
+        wanted = self._filter(state, search, task, job_class, prefix, batch)
         return await self._change_matching(matching.RETRY, wanted, dry_run, connection)
 
     async def drop_jobs(
@@ -194,12 +229,13 @@ class Verbs(Base):
         search: str = "",
         task: Action | None = None,
         job_class: str | JobClass | None = None,
+        batch: str | None = None,
         prefix: str = "",
         dry_run: bool = False,
         connection: object = None,
     ) -> int:
         """Drops those that match and are neither running nor declared, and says how many. `dry_run` only counts."""
-        wanted = self._filter(state, search, task, job_class, prefix)
+        wanted = self._filter(state, search, task, job_class, prefix, batch)
         return await self._change_matching(matching.DROP, wanted, dry_run, connection)
 
     async def _change_matching(
@@ -207,10 +243,36 @@ class Verbs(Base):
     ) -> int:
         if wanted._replace(prefix=wanted.prefix.strip()) == JobFilter():
             raise InvalidValueError(
-                "No filter is given, so every job would match. Pass state, task, job_class, prefix or search."
+                "No filter is given, so every job would match. Pass state, task, job_class, batch, prefix or search."
             )
         async with self._call(connection) as session:
             return await bulk.change_matching(session, change, wanted, connection, checks.flag("dry_run", dry_run))
+
+    async def pause(self, job_class: str | JobClass | None = None, *, connection: object = None) -> None:
+        """Lets nothing start, in that class or at all, until `resume`. Attempts in flight go on."""
+        await self._set_paused(job_class, True, connection)
+
+    async def resume(self, job_class: str | JobClass | None = None, *, connection: object = None) -> None:
+        """Ends the pause of that class, or that of everything. The one does not end the other."""
+        await self._set_paused(job_class, False, connection)
+
+    async def _set_paused(self, job_class: str | JobClass | None, paused: bool, connection: object) -> None:
+        name = None if job_class is None else reference("job_class", job_class)
+        async with self._call(connection) as session:
+            await session.write(pausing.set_paused, name, paused, connection=connection)
+
+    async def backfill(
+        self, name: str, start: datetime, end: datetime, *, dry_run: bool = False, connection: object = None
+    ) -> int:
+        """Runs the job once for each occurrence from `start` to `end`, in order, and says how many those are.
+
+        It returns at once. `dry_run` only counts them.
+        """
+        span = to_instant(checks.moment("start", start)), to_instant(checks.moment("end", end))
+        async with self._call(connection) as session:
+            if checks.flag("dry_run", dry_run):
+                return await bulk.look(session, connection, count_backfill, checked_name(name), *span)
+            return await session.write(begin_backfill, checked_name(name), *span, connection=connection)
 
     async def reschedule(
         self, name: str, at: datetime, *, connection: object = None, **attributes: Unpack[JobAttributes]
@@ -267,7 +329,10 @@ class Verbs(Base):
             return run_details(*await session.on_own_loop(runs.wait_for_job(session, checked_name(name))))
 
     async def stop_job(self, name: str, *, connection: object = None) -> None:
-        """Cancels the job's run, which is recorded as STOPPED and not retried. `job.step` names one step."""
+        """Cancels the job's run, which is recorded as STOPPED and not retried, and gives up its backfill.
+
+        `job.step` names one step.
+        """
         async with self._call(connection) as session:
             if connection is None:
                 await session.on_own_loop(runs.stop_job(session, checked_name(name)))
@@ -296,18 +361,24 @@ class Verbs(Base):
         start_steps: str | Sequence[str] | None = None,
         job_name: str | None = None,
         *,
+        arguments: Mapping[str, Any] | None = None,
         connection: object = None,
     ) -> str:
-        """Runs a chain once, as a job whose name it returns. Given `start_steps`, it starts just those."""
+        """Runs a chain once, as a job whose name it returns. Given `start_steps`, it starts just those.
+
+        Each step gets those of the `arguments` that its task has a parameter for.
+        """
         steps = None if start_steps is None else references("start_steps", start_steps)
         if steps is not None and not steps:
             raise InvalidValueError("start_steps is empty, so nothing would start. Name a step, or pass None.")
         name = None if job_name is None else checks.name("job_name", job_name)
-        chain, zone = reference("chain", chain), self._client_settings.timezone
+        chain = reference("chain", chain)
+        job = Job(name or chain, chain, arguments=() if arguments is None else arguments)
         async with self._call(connection) as session:
-            return await session.write(
-                chains.run_chain, chain, steps, name, zone, self._origin(), connection=connection
-            )
+            spec = self._registry.stored(job, check_arguments=False).spec
+            assert isinstance(spec, JobSpec)
+            await self._check_program_arguments(session, [job])
+            return await session.write(chains.run_chain, spec, steps, name, self._origin(), connection=connection)
 
     async def alter_running_chain(
         self, /, job_name: str, step: str | None, *, connection: object = None, **changes: Any

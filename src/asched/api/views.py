@@ -1,6 +1,6 @@
 """The public calls that only read."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from asched.api.base import Base, checked_name
@@ -13,8 +13,10 @@ from asched.core.definitions.value_types import Action, reference
 from asched.core.rows import JobState
 from asched.engine.client import paging
 from asched.errors import InvalidValueError, brief
-from asched.operations.queries import definitions, history, jobs, outlook
+from asched.operations.queries import batches, classes, definitions, history, jobs, outlook
 from asched.operations.queries.records import (
+    BatchInfo,
+    ClassLoad,
     JobInfo,
     LogEntry,
     NodeInfo,
@@ -61,12 +63,13 @@ class Views(Base):
         search: str = "",
         task: Action | None = None,
         job_class: str | JobClass | None = None,
+        batch: str | None = None,
         prefix: str = "",
         limit: int | None = None,
         before: int | None = None,
     ) -> list[JobInfo]:
         """Oldest first. `search` is part of a name; `limit` keeps the newest; `before` takes a `job_id`."""
-        wanted = self._filter(state, search, task, job_class, prefix)
+        wanted = self._filter(state, search, task, job_class, prefix, batch)
         async with self._call() as session:
             return await paging.list_jobs(session, wanted, limit, before)
 
@@ -76,7 +79,7 @@ class Views(Base):
             return await session.read(outlook.job_counts)
 
     async def troubled_jobs(self, overdue: timedelta = timedelta(minutes=5), *, limit: int = 100) -> list[JobInfo]:
-        """Those that are broken, then the stalled and the stuck, then those due for longer than `overdue`."""
+        """Those that are broken, then the stalled and the stuck, then the overdue that no limit or pause holds."""
         grace = to_micros(checks.duration("overdue", overdue))
         async with self._call() as session:
             return await session.read(outlook.troubled_jobs, grace, checks.whole("limit", limit))
@@ -94,6 +97,29 @@ class Views(Base):
         name = None if job_name is None else checked_name(job_name)
         async with self._call() as session:
             return await paging.upcoming_runs(session, name, span, checks.whole("limit", limit), gap)
+
+    async def get_batch(self, name: str) -> BatchInfo:
+        async with self._call() as session:
+            return await session.read(batches.get_batch, checked_name(name))
+
+    async def batches(self, *, limit: int | None = None, before: int | None = None) -> list[BatchInfo]:
+        """Oldest first. `limit` keeps the newest; `before` takes a `batch_id`."""
+        async with self._call() as session:
+            return await paging.newest_records(lambda *page: session.read(batches.batches_page, *page), limit, before)
+
+    async def paused(self) -> list[str | None]:
+        """The names of the classes that are paused, after `None` if everything is."""
+        return list(await self.paused_since())
+
+    async def paused_since(self) -> dict[str | None, datetime]:
+        """The same, each with the time at which its pause began."""
+        async with self._call() as session:
+            return await session.read(classes.pauses)
+
+    async def class_loads(self, *, keys: int = 5) -> list[ClassLoad]:
+        """How many jobs run and wait in each class, with so many of its busiest `keys`."""
+        async with self._call() as session:
+            return await session.read(classes.class_loads, checks.whole("keys", keys, low=0))
 
     async def _definitions(self, kind: type[Definition], limit: int | None) -> list[Any]:
         async with self._call() as session:
@@ -143,15 +169,19 @@ class Views(Base):
         self,
         job_name: str | None = None,
         *,
+        batch: str | None = None,
         status: str | None = None,
         limit: int | None = None,
         before: int | None = None,
     ) -> list[RunDetails]:
         """One row an attempt, oldest first. `limit` keeps the newest; `before` takes a `log_id`."""
         key, wanted = _history_key(job_name), _status_named(status)
+        batch_key = self._filter(None, "", None, None, "", batch).batch
+        if key is not None and batch_key is not None:
+            raise InvalidValueError("job_name and batch exclude each other. Pass one of them.")
         async with self._call() as session:
             return await paging.newest_records(
-                lambda *page: session.read(history.runs_page, key, wanted, *page), limit, before
+                lambda *page: session.read(history.runs_page, key, batch_key, wanted, *page), limit, before
             )
 
     async def job_log(

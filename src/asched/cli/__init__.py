@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from asched.cli import bulk, managing, viewing
+from asched.cli import bulk, limits, managing, viewing
+from asched.cli.backfill import backfill
 from asched.cli.copy import backup, copy
 from asched.cli.forecast.command import simulate
 from asched.cli.output import plain
@@ -25,7 +26,17 @@ app = typer.Typer(
 app.command()(run)
 app.command()(simulate)
 app.command("next")(preview)
-for command in (viewing.jobs, viewing.show, viewing.runs, viewing.log, viewing.chains, viewing.nodes, viewing.check):
+for command in (
+    viewing.jobs,
+    viewing.show,
+    viewing.runs,
+    viewing.log,
+    viewing.chains,
+    limits.classes,
+    limits.batches,
+    viewing.nodes,
+    viewing.check,
+):
     app.command()(command)
 app.command()(submit)
 for change in (
@@ -33,6 +44,9 @@ for change in (
     managing.disable,
     managing.run_job,
     managing.stop,
+    limits.pause,
+    limits.resume,
+    backfill,
     bulk.retry,
     bulk.drop,
     managing.step,
@@ -71,6 +85,10 @@ _COMMAND_LINE_WORDING = {
     "Set one of them to None": "Leave one out, or clear it with ATTRIBUTE= and no value",
     "call stop_job": "use `asched stop`",
     "running_chains() lists": "`asched chains --running` lists",
+    "with stop_job": "with `asched stop`",
+    "Call run_job": "Use `asched run-job`",
+    "job_classes() lists": "`asched classes` lists",
+    "see batches()": "see `asched batches`",
     "job_log has": "`asched log` has",
 }
 

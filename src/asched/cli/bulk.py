@@ -1,6 +1,5 @@
 """`asched retry` and `asched drop`, which take one job by its name or many by filters."""
 
-import sys
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
@@ -8,8 +7,9 @@ import typer
 
 import asched
 from asched.base.wording import counted
+from asched.cli.asking import Yes, confirm
 from asched.cli.connecting import Store, command_line, on_store
-from asched.cli.filters import Class, Filters, Prefix, Search, State, Task
+from asched.cli.filters import Batch, Class, Filters, Prefix, Search, State, Task
 from asched.cli.managing import change_and_advise
 from asched.cli.output import paragraph, say
 from asched.errors import InvalidValueError, StateError
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from asched import Client, JobInfo
 
 OneName = Annotated[str | None, typer.Argument(metavar="[NAME]", help="In place of filters.", show_default=False)]
-Yes = Annotated[bool, typer.Option("-y", "--yes", help="Do not ask before changing the jobs that match.")]
 
 
 class _Wording(NamedTuple):
@@ -49,6 +48,7 @@ def retry(
     state: State = None,
     task: Task = None,
     job_class: Class = None,
+    batch: Batch = None,
     prefix: Prefix = None,
     search: Search = None,
     yes: Yes = False,
@@ -57,7 +57,7 @@ def retry(
 
     A one-off job is due at once, and a repeating one at its next time. With filters, it says how many match, and asks.
     """
-    filters = Filters(state, task, job_class, prefix, search)
+    filters = Filters(state, task, job_class, batch, prefix, search)
     filters.check_beside(name)
     if name is None:
         _change_matching(
@@ -95,6 +95,7 @@ def drop(
     state: State = None,
     task: Task = None,
     job_class: Class = None,
+    batch: Batch = None,
     prefix: Prefix = None,
     search: Search = None,
     yes: Yes = False,
@@ -103,7 +104,7 @@ def drop(
 
     With filters, it says how many match, and asks. It leaves running and declared jobs.
     """
-    filters = Filters(state, task, job_class, prefix, search)
+    filters = Filters(state, task, job_class, batch, prefix, search)
     filters.check_beside(name)
     if name is not None:
         say(on_store(store, lambda client: _drop_one(client, name, force, missing_ok)))
@@ -133,9 +134,8 @@ def _change_matching(
         say(f"No job matches. {wording.which}")
         return
     say(f"{counted(matched, 'job')} {'matches' if matched == 1 else 'match'}. {wording.which}")
-    if not yes and not _agrees(f"{wording.verb} {'it' if matched == 1 else 'them'}?"):
-        say("Nothing was changed.")
-        raise typer.Exit(1)
+    if not yes:
+        confirm(f"{wording.verb} {'it' if matched == 1 else 'them'}?")
     changed = on_store(store, lambda client: change(client, False))
     if changed < matched:
         paragraph(f"{wording.done} {changed:,} of {counted(matched, 'job')}. {wording.why_fewer}")
@@ -143,13 +143,3 @@ def _change_matching(
         say(f"{wording.done} {counted(changed, 'job')}. More came to match after they were counted.")
     else:
         say(f"{wording.done} {counted(changed, 'job')}.")
-
-
-def _agrees(question: str) -> bool:
-    print(f"{question} [y/N] ", end="", flush=True)
-    answer = sys.stdin.readline() if sys.stdin else ""
-    if not answer or not sys.stdin.isatty():
-        say("")  # No terminal has echoed the end of the line.
-    if not answer:
-        raise InvalidValueError("No answer came, so nothing was changed. Pass --yes to go on without the question.")
-    return answer.strip().lower() in ("y", "yes")

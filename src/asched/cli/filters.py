@@ -9,16 +9,18 @@ from asched.errors import InvalidValueError
 State = Annotated[str | None, typer.Option("--state", metavar="STATE", help="Such as failed or broken.")]
 Task = Annotated[str | None, typer.Option("--task", metavar="TASK", help="The task that they run.")]
 Class = Annotated[str | None, typer.Option("--class", metavar="CLASS", help="Their job class.")]
+Batch = Annotated[str | None, typer.Option("--batch", metavar="BATCH", help="The batch that they are items of.")]
 Prefix = Annotated[str | None, typer.Option("--prefix", metavar="TEXT", help="The start of a name.")]
 Search = Annotated[str | None, typer.Option("--search", metavar="TEXT", help="Part of a name.")]
 
-_OPTIONS = ("--state", "--task", "--class", "--prefix", "--search")
+_OPTIONS = ("--state", "--task", "--class", "--batch", "--prefix", "--search")
 
 
 class Filters(NamedTuple):
     state: str | None
     task: str | None
     job_class: str | None
+    batch: str | None
     prefix: str | None
     search: str | None
 

@@ -40,7 +40,7 @@ def disable(name: Name, store: Store = None) -> None:
 
 
 def stop(name: Name, store: Store = None) -> None:
-    """Cancel a job's run. JOB.STEP names one step of a chain."""
+    """Cancel a job's run, and give up its backfill. JOB.STEP names one step of a chain."""
     on_store(store, lambda client: client.stop_job(name))
     say(f"Told {name} to stop.")
 
@@ -55,7 +55,9 @@ def say_outcome(run: "RunDetails") -> None:
 def run_job(
     name: Name,
     store: Store = None,
-    force: Annotated[bool, typer.Option("--force", help="Even if it is broken; a success re-enables it.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Even if it is broken or paused. A success re-enables it.")
+    ] = False,
     wait: Annotated[bool, typer.Option(help="Wait for the run, and exit with 1 unless it succeeds.")] = True,
     as_json: Json = False,
 ) -> None:

@@ -16,7 +16,7 @@ _COLOURS = {
     "SUCCEEDED": "green",
 }
 _COLOURED_COLUMNS = {"STATE", "STATUS"}
-_WRAPPING_COLUMNS = {"JOB", "STEP", "CHAIN", "NODE", "NOTE", "LABELS", "WHAT"}
+_WRAPPING_COLUMNS = {"JOB", "STEP", "CHAIN", "NODE", "NOTE", "LABELS", "WHAT", "CLASS", "KEY", "LIMITS", "BATCH"}
 
 
 def plain(text: object) -> str:
@@ -33,6 +33,11 @@ def console() -> "Console":
 
 def say(text: str) -> None:
     print(plain(text), flush=True)
+
+
+def say_if_truncated(shown: int, limit: int | None) -> None:
+    if limit is not None and shown == limit:
+        say(f"These are the newest {limit:,}. Pass -n for more.")
 
 
 def remark(text: str) -> None:

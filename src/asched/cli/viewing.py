@@ -8,9 +8,9 @@ import typer
 import asched
 from asched.base.names import key_of, with_step
 from asched.cli.connecting import AnyName, Json, Limit, Name, Store, command_line, on_store
-from asched.cli.filters import Class, Filters, Prefix, Search, State, Task
+from asched.cli.filters import Batch, Class, Filters, Prefix, Search, State, Task
 from asched.cli.following import Follower
-from asched.cli.output import paragraph, records, say, table
+from asched.cli.output import paragraph, records, remark, say, say_if_truncated, table
 from asched.errors import InvalidValueError
 
 if TYPE_CHECKING:
@@ -22,16 +22,12 @@ _RUNS_SHOWN_WITH_JOB = 5
 _TROUBLED_JOBS_SHOWN = 100
 
 
-def _say_if_truncated(shown: int, limit: int | None) -> None:
-    if limit is not None and shown == limit:
-        say(f"These are the newest {limit:,}. Pass -n for more.")
-
-
 def jobs(
     store: Store = None,
     state: State = None,
     task: Task = None,
     job_class: Class = None,
+    batch: Batch = None,
     prefix: Prefix = None,
     search: Search = None,
     limit: Annotated[
@@ -44,14 +40,14 @@ def jobs(
 
     if limit is None and not as_json:
         limit = _JOBS_SHOWN
-    filters = Filters(state, task, job_class, prefix, search)
+    filters = Filters(state, task, job_class, batch, prefix, search)
     found = on_store(store, lambda client: client.jobs(**filters.keywords(), limit=limit))
     if as_json:
         records(found)
         return
     rows = [(job.name, job.state, job.run_count, job.failure_count, when(job.next_run_date, job.zone)) for job in found]
     table(("JOB", "STATE", "RUNS", "FAILS", "NEXT RUN"), rows, "No job matches." if any(filters) else "No jobs.")
-    _say_if_truncated(len(found), limit)
+    say_if_truncated(len(found), limit)
 
 
 def _runs_table(runs: "list[RunDetails]", zone: str | None, empty: str = "No runs.") -> None:
@@ -96,6 +92,8 @@ def show(name: Name, store: Store = None, as_json: Json = False) -> None:
             ("runs", f"{job.run_count:,}, of which {job.total_failures:,} failed"),
             ("last success", when(job.last_success_date, job.zone) or "none"),
         ]
+        if job.batch is not None:
+            facts.append(("batch", job.batch))
         for attribute, value, from_task in settings_of(await client.get(name), job):
             facts.append((attribute, f"{value} (the task's)" if from_task else str(value)))
         table(("ATTRIBUTE", "WHAT"), facts, "")
@@ -143,6 +141,7 @@ def runs(
     status: Annotated[
         str | None, typer.Option("--status", metavar="STATUS", help="succeeded, failed or stopped.")
     ] = None,
+    batch: Batch = None,
     limit: Limit = 20,
     as_json: Json = False,
 ) -> None:
@@ -150,14 +149,14 @@ def runs(
 
     async def look(client: "Client") -> "list[RunDetails]":
         await _check_name(client, name)
-        return await client.job_run_details(name, status=status, limit=limit)
+        return await client.job_run_details(name, batch=batch, status=status, limit=limit)
 
     found = on_store(store, look)
     if as_json:
         records(found)
         return
-    _runs_table(found, None, "No run matches." if status else "No runs.")
-    _say_if_truncated(len(found), limit)
+    _runs_table(found, None, "No run matches." if status or batch else "No runs.")
+    say_if_truncated(len(found), limit)
 
 
 def _log_line(entry: "LogEntry") -> None:
@@ -255,19 +254,25 @@ def check(
     """Exit with 1 if a job is broken, stalled, stuck or overdue. For monitors."""
     from asched.core.definitions.text import read_duration
     from asched.ui.advice import advise
+    from asched.ui.limits import pause_in_words
 
     grace = read_duration("--overdue", overdue)
 
     async def look(client: "Client") -> "list[JobInfo]":
         found = await client.troubled_jobs(grace, limit=_TROUBLED_JOBS_SHOWN)
+        pauses = [pause_in_words(name, since, client.now()) for name, since in (await client.paused_since()).items()]
         if as_json:
             records(found)
+            for pause in pauses:
+                remark(pause)
             return found
         if found:
             more = " or more; these are the first" if len(found) == _TROUBLED_JOBS_SHOWN else ""
             say(f"Jobs that need attention: {len(found)}{more}")
         else:
             say("OK: no job is broken, stalled or overdue.")
+        for pause in pauses:
+            say(pause)
         for job in found:
             say(f"{job.name}: {(await advise(client, job)).why}")
         if failed := (await client.job_counts())[asched.JobState.FAILED]:

@@ -1,19 +1,17 @@
 """What an operation knows of the process that it runs for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from asched.core.definitions.kinds import Definition
-from asched.core.rows import Declaration, JobSpec
+from asched.core.definitions.linking import Tasks
+from asched.core.rows import AnySpec, Declaration, JobSpec
 from asched.core.rules.liveness import IsLive
 
 
-class Code(Protocol):
+class Code(Tasks, Protocol):
     """The caller's tasks, as far as they decide whether a job can work."""
-
-    def check_call(self, action: str, arguments: str, with_event: bool) -> None:
-        """Refuses stored arguments that a task cannot take. It passes a task that it does not know."""
 
     def stored(
         self, definition: Definition, default_zone: str | None = None, *, check_arguments: bool = True
@@ -23,8 +21,8 @@ class Code(Protocol):
     def programs_named(self, definitions: Sequence[Definition]) -> set[str]:
         """The keys of what they give arguments to, and is none of the caller's tasks."""
 
-    def check_program_arguments(self, definitions: Sequence[Definition], stored: Mapping[str, str]) -> None:
-        """Refuses values that would change on their way through a program. `stored` has the task of each, by key."""
+    def check_program_arguments(self, definitions: Sequence[Definition], stored: Mapping[str, AnySpec]) -> None:
+        """Refuses values that would change on their way through a program or a chain. `stored` has those, by key."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +33,8 @@ class Caller:
     salt: int
     """For the jobs that it makes."""
     is_live: IsLive
+    store_clock: Callable[[], int] | None = None
+    """It stands in for the store's own clock, in a simulation and in memory."""
     task_defaults: Mapping[str, JobSpec] = field(default_factory=dict)
     """Of those of its tasks that have any."""
     runs_jobs: bool = False

@@ -47,7 +47,7 @@ async def library_for(
             raise MissingDeclared(declared)
         definitions = await _with_near_names(tx, {keys[0] for keys in missing}) | definitions
         tasks = await _all_task_names(reading)
-    return Library(definitions, tasks, defaults, caller.code.check_call, reading.now)
+    return Library(definitions, tasks, defaults, caller.code, reading.now)
 
 
 def specs_to_relink(jobs: Iterable[JobRow]) -> list[JobSpec]:

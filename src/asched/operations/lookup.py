@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 from asched.base.names import key_of
 from asched.core.definitions.kinds import kind_name
-from asched.core.rows import ChainSpec, DefinitionRow, JobRow, NodeRow
+from asched.core.rows import ChainSpec, ClassSpec, DefinitionRow, JobRow, NodeRow
 from asched.errors import NotFoundError, suggest
 from asched.operations.unit_of_work import Reading
 from asched.stores.protocol import Lock, Transaction
@@ -48,6 +48,13 @@ async def find_chain(tx: Transaction, name: str) -> DefinitionRow:
     row = await find(tx, name, "chain")
     if not isinstance(row, DefinitionRow) or not isinstance(row.spec, ChainSpec):
         raise NotFoundError(f"{row.name!r} is a {kind_name(row.spec)}, not a chain. chains() lists those.")
+    return row
+
+
+async def find_class(tx: Transaction, name: str, *, to_change: bool = False) -> DefinitionRow:
+    row = await find(tx, name, "class", to_change=to_change)
+    if not isinstance(row, DefinitionRow) or not isinstance(row.spec, ClassSpec):
+        raise NotFoundError(f"{row.name!r} is a {kind_name(row.spec)}, not a class. job_classes() lists those.")
     return row
 
 

@@ -3,11 +3,13 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
+from asched.base.names import key_of
 from asched.core.machine.inputs import Create, Finish, Input
 from asched.core.machine.journal import JobEvent, Journal
 from asched.core.machine.transition import transition
-from asched.core.rows import Entry, JobRow
+from asched.core.rows import Entry, JobRow, Tally
 from asched.core.rules.next_run import check_fires
+from asched.core.rules.turns import wakeups_for
 from asched.operations.caller import Caller
 from asched.stores.protocol import Change, Transaction
 
@@ -36,6 +38,8 @@ class UnitOfWork(Reading):
         # Still to be written, or acted on.
         self._changes: dict[str, Change] = {}
         self._entries: list[Entry] = []
+        self._has_keyed_jobs = False
+        self._tallies: dict[str, Tally] = {}
         self.job_events: list[JobEvent] = []
         self.chain_moves: list[Move] = []
         self.backlog_moves: list[Move] = []
@@ -70,11 +74,15 @@ class UnitOfWork(Reading):
             stored = self._changes[key][0]
         self._changes[key] = (stored, after)
         self.changed[key] = after
+        if before.lane.keyed or (after is not None and after.lane.keyed):
+            self._has_keyed_jobs = True
         for entry in journal.entries:
             self._entries.append(entry)
             task = None if before.spec.is_chain else before.spec.job_action or None
             self.logged.append((entry, task, input.exc_info if isinstance(input, Finish) else None))
         self.job_events += journal.events
+        if journal.batch_outcome is not None and before.item is not None:
+            self._tally(key_of(before.item.batch), succeeded=journal.batch_outcome)
         if self.transitions is not None:
             self.transitions.append((before, input, after, journal))
         if before.step or before.chain_run or before.spec.is_chain:
@@ -83,6 +91,10 @@ class UnitOfWork(Reading):
             self.job_event_listeners = None
         if before.backlog:
             self.backlog_moves.append(Move(before, after, journal.entries))
+
+    def _tally(self, batch: str, *, succeeded: bool) -> None:
+        old = self._tallies.get(batch) or Tally(batch, 0, 0)
+        self._tallies[batch] = Tally(batch, old.succeeded + succeeded, old.failed + (not succeeded))
 
     async def jobs(self, keys: Collection[str]) -> dict[str, JobRow]:
         """Locks those that exist, and gives them as they are now."""
@@ -94,6 +106,13 @@ class UnitOfWork(Reading):
         return (await self.jobs([key])).get(key)
 
     async def save(self) -> None:
-        if self._changes:
-            await self.tx.save(list(self._changes.values()), self._entries)
-            self._changes, self._entries = {}, []
+        if not self._changes:
+            return
+        changes = list(self._changes.values())
+        await self.tx.save(changes, self._entries)
+        self._changes, self._entries = {}, []
+        if self._has_keyed_jobs and (wakeups := wakeups_for(changes)):
+            await self.tx.add_wakeups(wakeups)
+        if self._tallies:
+            await self.tx.add_tallies(list(self._tallies.values()))
+            self._tallies = {}

@@ -25,20 +25,27 @@ def is_expression(repeat_interval: object) -> bool:
 
 @lru_cache(maxsize=16_384)
 def timetable(
-    repeat_interval: str | int, start: int, start_given: bool, zone: str, named: tuple[Named, ...] = ()
+    repeat_interval: str | int,
+    start: int,
+    start_given: bool,
+    zone: str,
+    named: tuple[Named, ...] = (),
+    earliest: int | None = None,
 ) -> Timetable:
-    """The occurrences from `start` on.
+    """The occurrences from `start` on, or from `earliest` on in the rhythm that `start` sets.
 
     `start` is the job's `start_date` if `start_given` is true. Otherwise it is the time when the job was made.
     """
+    if earliest is None:
+        earliest = start
     if isinstance(repeat_interval, int):
-        return Every(repeat_interval, start)
+        return Every(repeat_interval, start, earliest)
     parsed = parse(repeat_interval)
     if isinstance(parsed, Expression):
         return parsed.timetable(zone_named(zone))
-    series = Builder(named).build(parsed, start, start_given, zone_named(zone))
+    series = Builder(named).build(parsed, start, start_given, zone_named(zone), earliest)
     if isinstance(parsed, Rule) and parsed.members:
-        return Combined(series, start)
+        return Combined(series, earliest)
     return series[0]
 
 

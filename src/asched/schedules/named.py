@@ -51,6 +51,7 @@ class _Start(Struct, frozen=True):
     instant: int
     given: bool
     zone: Zone
+    earliest: int  # No time before it counts. It differs from `instant` only for a backfill.
     # This is false for the schedule in FREQ=name: the period under way at an inherited start began on an earlier day.
     drops_earlier_days: bool = True
 
@@ -69,10 +70,10 @@ class Builder:
         self._depths: dict[str, int] = {}
         self._has_times: dict[str, bool] = {}
 
-    def build(self, parsed: Rule | Cron, start: int, start_given: bool, zone: Zone) -> list[Series]:
+    def build(self, parsed: Rule | Cron, start: int, start_given: bool, zone: Zone, earliest: int) -> list[Series]:
         if isinstance(parsed, Rule):
             self._check(parsed, [])
-        return self._build(parsed, _Start(start, start_given, zone))
+        return self._build(parsed, _Start(start, start_given, zone, earliest))
 
     def _find(self, rule: Rule, reference: Reference) -> tuple[Named, Rule | Cron]:
         named = next((self._schedules[key] for key in keys_for(reference.name) if key in self._schedules), None)
@@ -126,7 +127,7 @@ class Builder:
 
     def _build(self, parsed: Rule | Cron, start: _Start) -> list[Series]:
         if isinstance(parsed, Cron):
-            return [parsed.series(start.instant, start.zone)]
+            return [replace(parsed.series(start.instant, start.zone), start=start.earliest)]
         rule = parsed
 
         def days_of(reference: Reference) -> Days:
@@ -134,7 +135,8 @@ class Builder:
 
         if not rule.members:
             periods = None if rule.freq_schedule is None else self._named_periods(rule, rule.freq_schedule, start)
-            return [calendar_series(rule, start.instant, start.given, start.zone, days_of, periods)]
+            series = calendar_series(rule, start.instant, start.given, start.zone, days_of, periods)
+            return [replace(series, start=start.earliest)]
         # A series that is reached through several names counts once.
         members = {id(each): each for reference in rule.members for each in self._member(rule, reference, start)}
         if len(members) > MAX_MEMBERS:
@@ -147,21 +149,21 @@ class Builder:
     def _start_of(self, named: Named, outer: _Start) -> _Start:
         zone = zone_named(named.zone) if named.zone else outer.zone
         if named.start_date is None:
-            return _Start(outer.instant, outer.given, zone, outer.drops_earlier_days)
-        return _Start(named.start_date, True, zone)
+            return _Start(outer.instant, outer.given, zone, outer.earliest, outer.drops_earlier_days)
+        return _Start(named.start_date, True, zone, named.start_date)
 
     def _series_of(self, named: Named, parsed: Rule | Cron, outer: _Start) -> list[Series]:
         """The series of a named schedule, cut to its start and its end."""
         start = self._start_of(named, outer)
         if (named.name, start) not in self._series:
-            first_day = start.day() if start.drops_earlier_days else None
+            first_day = start.day(start.earliest) if start.drops_earlier_days else None
             last_day = None if named.end_date is None else start.day(named.end_date)
             end = LAST_INSTANT if named.end_date is None else named.end_date
             self._series[named.name, start] = [
                 replace(
                     each,
                     days=each.days.between(first_day, last_day),
-                    start=max(each.start, start.instant),
+                    start=max(each.start, start.earliest),
                     end=min(each.end, end),
                 )
                 for each in self._build(parsed, start)
@@ -185,7 +187,8 @@ class Builder:
 
     def _named_periods(self, rule: Rule, reference: Reference, start: _Start) -> NamedPeriods:
         named, parsed = self._find(rule, reference)
-        openers = self._days(rule, reference, _Start(start.instant, start.given, start.zone, drops_earlier_days=False))
+        uncut = _Start(start.instant, start.given, start.zone, start.earliest, drops_earlier_days=False)
+        openers = self._days(rule, reference, uncut)
         own = self._start_of(named, start)
         # With no start date at all, the cycle must not depend on the day on which the job was made.
         first = own.day() if own.given else new_year(year_of(own.day()))

@@ -40,8 +40,8 @@ class Every(Timetable):
 
     __slots__ = ("_start", "_step")
 
-    def __init__(self, step: int, start: int) -> None:
-        self._step, self._start = step, start
+    def __init__(self, step: int, start: int, earliest: int) -> None:
+        self._step, self._start = step, start - (start - earliest) // step * step
 
     def after(self, instant: int) -> int | None:
         steps = max(0, (instant - self._start) // self._step + 1)

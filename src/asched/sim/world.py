@@ -106,6 +106,8 @@ class SimulatedWorld(World):
     def step_clock(self, delta: int) -> None:
         self.note("everywhere", f"the clock is stepped by {delta / SECOND:+g} s")
         self._shift(delta)
+        for checker in self.witness.limits.values():
+            checker.forget_starts()
         for host in self.hosts.values():
             host.clock.stepped()
 
@@ -205,7 +207,13 @@ class SimulatedWorld(World):
 
         done = await self.write_without_faults(writes[0].address, writes[0].owner, all_of_them)
         for write, work in zip(writes, done, strict=True):
-            self.witness.see(self.instant(), self.hosts[write.owner], self._path(write.address, write.owner), work)
+            self._witness(self.hosts[write.owner], self._path(write.address, write.owner), work)
+
+    def _witness(self, host: Host, path: str, work: UnitOfWork) -> None:
+        now = self.instant()
+        self.witness.see(now, host, path, work)
+        if path in self.simulated:
+            self.witness.check_limits(now, host, self.simulated[path], work)
 
     def notify(self, listeners: list[Callable[[], None]]) -> None:
         """Calls the listeners, in an order that depends on the seed."""
@@ -271,7 +279,7 @@ class SimulatedWorld(World):
             return
         host = self.hosts[owner]
         assert isinstance(store, StoreLink)
-        self.witness.see(self.instant(), host, store.address, work)
+        self._witness(host, store.address, work)
         if self.on_commit is not None:
             self.on_commit(host)
         if host.replies_to_lose and store.exposed_host():

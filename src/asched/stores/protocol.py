@@ -8,21 +8,29 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 from asched.base.names import key_of
 from asched.core.rows import (
     AddressedEvent,
+    BatchRow,
     ChainCopy,
     Claim,
     DefinitionRow,
     Entry,
     EventRow,
+    Gate,
     JobRow,
     JobSpec,
     JobState,
     Lane,
     Lease,
     NodeRow,
+    Pause,
     Rank,
+    Starts,
     StepResult,
+    Tally,
+    Turn,
     WaitingEvent,
+    Wakeup,
 )
+from asched.core.rules.limits import RecentStarts
 from asched.errors import StoreError
 
 T = TypeVar("T")
@@ -63,6 +71,18 @@ class Versions(NamedTuple):
     """It changes whenever a node joins or leaves. `None` if the node that asks is not in the store."""
     has_changed_definitions: bool
     has_outbox: bool
+    has_tallies: bool
+    has_wakeups: bool
+    has_turns: bool
+    """Those that wait for a run to end are left out."""
+    pause: Pause | None
+
+
+class Waiting(NamedTuple):
+    """The jobs that are due."""
+
+    jobs: int
+    since: int
 
 
 class JobFilter(NamedTuple):
@@ -74,6 +94,7 @@ class JobFilter(NamedTuple):
     tasks: frozenset[str] | None = None
     """The names that one task has. A chain's name will do too."""
     job_class: str | None = None
+    batch: str | None = None
 
     def matches(self, job: JobRow) -> bool:
         return (
@@ -83,6 +104,7 @@ class JobFilter(NamedTuple):
             and job.key.startswith(self.prefix)
             and (self.tasks is None or key_of(job.spec.job_action) in self.tasks)
             and (self.job_class is None or key_of(job.spec.job_class or "") == self.job_class)
+            and (self.batch is None or (job.item is not None and key_of(job.item.batch) == self.batch))
         )
 
 
@@ -123,7 +145,7 @@ class JobStorage(Protocol):
         """By their jobs' keys, oldest job first. It reads no definition, since nodes ask often."""
 
     async def claims_by_lane(self) -> dict[Lane, int]:
-        """How many claims all nodes hold. Another write that asks waits until this one has ended."""
+        """How many claims all nodes hold."""
 
     async def marked_after(self, instant: int, limit: int) -> list[JobRow]:
         """Locks some jobs whose `clock_mark` is later than `instant`."""
@@ -161,6 +183,11 @@ class HistoryStorage(Protocol):
         self, key: str | None, runs_only: bool, before: int | None, limit: int, status: str | None = None
     ) -> list[tuple[int, Entry]]:
         """The newest entries with an id under `before`, oldest first, with their ids."""
+
+    async def runs_of_batch(
+        self, key: str, before: int | None, limit: int, status: str | None
+    ) -> list[tuple[int, Entry]]:
+        """As `history`, for the attempts of a batch's items."""
 
     async def scan_history(self, after: int, limit: int) -> list[tuple[int, Entry]]:
         """The oldest entries with an id over `after`."""
@@ -257,7 +284,100 @@ class NodeStorage(Protocol):
     async def put_task_defaults(self, defaults: Mapping[str, JobSpec | None]) -> None: ...
 
 
-class Transaction(JobStorage, DefinitionStorage, HistoryStorage, ChainStorage, EventStorage, NodeStorage, Protocol):
+class LimitStorage(Protocol):
+    """Only a write that has locked a key's gate changes its turns, starts its jobs or adds to its starts."""
+
+    async def add_wakeups(self, wakeups: Sequence[Wakeup]) -> None: ...
+
+    async def take_wakeups(self, limit: int) -> list[Wakeup]:
+        """Deletes the oldest whose gates it can lock."""
+
+    async def wake_class(self, job_class: str) -> None:
+        """Adds a wakeup for each turn in the class."""
+
+    async def wake_turns_set_after(self, instant: int) -> None: ...
+
+    async def turns_of(self, gates: Collection[Gate]) -> list[Turn]: ...
+
+    async def due_turns(self, now: int, room: Room, limit: int, last: Rank) -> list[Turn]:
+        """The first that have come and whose gates it can lock: by rank, then time, then when they were saved."""
+
+    async def next_turn(self, now: int) -> int | None:
+        """As `next_due`."""
+
+    async def save_turns(self, saved: Sequence[Turn], deleted: Sequence[Turn]) -> None: ...
+
+    async def due_in_turns(self, now: int, counts: Mapping[Turn, int]) -> list[JobRow]:
+        """Locks up to so many of the first due jobs of each."""
+
+    async def first_dues(self, turns: Sequence[Turn]) -> list[int | None]:
+        """For each, when its first job is due, locked or not."""
+
+    async def claims_by_gate(self) -> dict[Gate, int]:
+        """How many claims all nodes hold for each key."""
+
+    async def lock_classes(self, keys: Collection[str]) -> None:
+        """For their own gates, and those of their jobs with no key."""
+
+    async def clock(self) -> int: ...
+
+    async def recent_starts(self, after: Mapping[Gate, int]) -> dict[Gate, RecentStarts]:
+        """For those of the gates that have any: the first row later than that time, and the last."""
+
+    async def add_starts(self, starts: Sequence[Starts]) -> None: ...
+
+    async def scan_starts(self, after: Starts | None, limit: int) -> list[Starts]: ...
+
+    async def purge_starts(self, now: int, made_after: int, limit: int) -> int:
+        """Deletes up to `limit` that have expired or were `made_after` that, and says how many."""
+
+    async def expiry_of_starts(self) -> tuple[int, int] | None:
+        """When the first and the last of them expire."""
+
+    async def waiting_by_lane(self, now: int) -> dict[Lane, Waiting]: ...
+
+    async def waiting_by_gate(self, now: int, job_class: str, limit: int) -> dict[Gate, Waiting]:
+        """For the keys of a class that have the most."""
+
+    async def pause(self) -> Pause | None:
+        """The latest pause of everything."""
+
+    async def put_pause(self, pause: Pause) -> None: ...
+
+
+class BatchStorage(Protocol):
+    async def batches(self, keys: Collection[str], lock: Lock = Lock.NONE) -> dict[str, BatchRow]: ...
+
+    async def list_batches(self, before: int | None, limit: int) -> list[BatchRow]:
+        """The newest with an id under `before`, oldest first."""
+
+    async def save_batches(self, rows: Sequence[BatchRow]) -> None: ...
+
+    async def purge_batches(self, through: int, limit: int) -> int:
+        """Deletes up to `limit` that had ended by then and have no history left, and says how many."""
+
+    async def add_tallies(self, tallies: Sequence[Tally]) -> None: ...
+
+    async def tallied_batches(self) -> list[str]:
+        """The keys of those that have tallies."""
+
+    async def tallies(self, batches: Collection[str]) -> list[tuple[int, Tally]]:
+        """With their ids."""
+
+    async def delete_tallies(self, ids: Collection[int]) -> None: ...
+
+
+class Transaction(
+    JobStorage,
+    DefinitionStorage,
+    HistoryStorage,
+    ChainStorage,
+    EventStorage,
+    NodeStorage,
+    LimitStorage,
+    BatchStorage,
+    Protocol,
+):
     """A view of a store that sees its own writes. In a read it is a snapshot, and takes no locks."""
 
     wrote: bool

@@ -4,7 +4,8 @@ from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
 from typing import Any
 
-from asched.core.rows import Entry, JobRow, WaitingEvent
+from asched.core.rows import BatchRow, Entry, JobRow, Starts, WaitingEvent
+from asched.core.rules.turns import wakeups_for
 from asched.stores.protocol import Operation, T, Transaction
 
 _PAGE = 500
@@ -20,6 +21,8 @@ async def copy_store(read: RunOperation, write: RunOperation, *, whole: bool) ->
     """
     await _copy_definitions(read, write)
     await _in_pages(read, write, lambda after, tx: tx.outbox(after, _PAGE), lambda page, tx: tx.add_to_outbox(page))
+    await _copy_limits(read, write)
+    await _copy_batches(read, write)
     entries = 0
     if whole:
         await _copy_nodes(read, write)
@@ -64,6 +67,26 @@ async def _copy_definitions(read: RunOperation, write: RunOperation) -> None:
     await write(add)
 
 
+async def _copy_limits(read: RunOperation, write: RunOperation) -> None:
+    """Turns stay behind. Nodes make them anew, from the wakeups that come with the jobs."""
+    if (pause := await read(lambda tx: tx.pause())) is not None:
+        await write(lambda tx: tx.put_pause(pause))
+    last = None
+    while page := await read(partial(_scan_starts, last)):
+        await write(partial(_add_starts, page))
+        last = page[-1]
+
+
+async def _copy_batches(read: RunOperation, write: RunOperation) -> None:
+    before = None
+    while page := await read(partial(_list_batches, before)):
+        await write(partial(_add_batches, page))
+        before = page[0].id
+    tallied = await read(lambda tx: tx.tallied_batches())
+    tallies = await read(lambda tx: tx.tallies(tallied))
+    await write(lambda tx: tx.add_tallies([tally for _, tally in tallies]))
+
+
 async def _copy_nodes(read: RunOperation, write: RunOperation) -> None:
     """They are dead. In the copy, their runs are recovered as after a crash."""
     nodes, leases = await read(lambda tx: tx.nodes()), await read(lambda tx: tx.leases())
@@ -105,4 +128,22 @@ async def _scan_jobs(after: int, tx: Transaction) -> list[JobRow]:
 
 
 async def _add_jobs(jobs: list[JobRow], tx: Transaction) -> None:
-    await tx.save([(None, job) for job in jobs], [])
+    changes = [(None, job) for job in jobs]
+    await tx.save(changes, [])
+    await tx.add_wakeups(wakeups_for(changes))
+
+
+async def _scan_starts(after: Starts | None, tx: Transaction) -> list[Starts]:
+    return await tx.scan_starts(after, _PAGE)
+
+
+async def _add_starts(starts: list[Starts], tx: Transaction) -> None:
+    await tx.add_starts(starts)
+
+
+async def _list_batches(before: int | None, tx: Transaction) -> list[BatchRow]:
+    return await tx.list_batches(before, _PAGE)
+
+
+async def _add_batches(rows: list[BatchRow], tx: Transaction) -> None:
+    await tx.save_batches(rows)

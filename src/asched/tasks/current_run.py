@@ -14,6 +14,7 @@ from asched.base.instants import to_datetime, to_timedelta
 from asched.core.machine.inputs import Ending
 from asched.core.rows import JobRow, Run
 from asched.errors import InvalidValueError, StateError, brief
+from asched.operations.queries.records import Batch
 from asched.tasks.secrets import Secrets
 
 
@@ -63,6 +64,23 @@ class CurrentRun:
     def origin(self) -> str | None:
         """What an `Observer` noted when the job was made."""
         return self._job.origin
+
+    @property
+    def batch(self) -> Batch | None:
+        """In the `then` of a batch, how its items have ended."""
+        if (counts := self._job.after_batch) is None:
+            return None
+        return Batch(
+            name=counts.name,
+            total=counts.total,
+            pending=counts.pending,
+            succeeded=counts.succeeded,
+            failed=counts.failed,
+        )
+
+    @property
+    def limit_key(self) -> str | None:
+        return self._job.spec.limit_key
 
     @property
     def lateness(self) -> timedelta:

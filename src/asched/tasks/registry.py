@@ -9,13 +9,14 @@ from msgspec.structs import replace
 
 from asched.base.instants import to_instant
 from asched.base.names import key_of
+from asched.core.chains.arguments import FromChain
 from asched.core.definitions import checks
 from asched.core.definitions.attributes import to_spec
 from asched.core.definitions.chains import Chain
 from asched.core.definitions.kinds import Definition, Job, Program, check_definitions
-from asched.core.definitions.linking import Library
+from asched.core.definitions.linking import Library, actions_in
 from asched.core.definitions.value_types import Storing
-from asched.core.rows import ChainSpec, Declaration, DefinitionRow, JobRow, JobSpec
+from asched.core.rows import AnySpec, ChainSpec, Declaration, DefinitionRow, JobRow, JobSpec
 from asched.core.rules.admission import Pool
 from asched.core.rules.next_run import check_fires
 from asched.core.values import payloads
@@ -103,7 +104,7 @@ class Registry:
             for key, each in (others | new).items()
             if not isinstance(each.spec, JobSpec)
         }
-        library = Library(rows, self.names, self.defaults, self.check_call, now)
+        library = Library(rows, self.names, self.defaults, self, now)
         for key, each in new.items():
             if isinstance(each.spec, JobSpec):
                 spec = library.link(each.name, each.spec, each.enabled)
@@ -152,27 +153,51 @@ class Registry:
             task.trial_call(arguments, with_event=with_event)
         payloads.check_no_gaps(arguments)
 
+    def check_step(self, action: str, arguments: str, given: FromChain | None) -> set[str] | None:
+        if (task := self.tasks.get(key_of(action))) is None:
+            return None
+        task.call_for(arguments, None, given)
+        return set() if given is None else task.with_chain_arguments(arguments, given)[2]
+
     def programs_named(self, definitions: Sequence[Definition]) -> set[str]:
-        """The keys of the actions that get arguments but are not tasks of this node. They may be stored programs."""
+        """The keys of the actions that get arguments but are not tasks of this node. They may be programs or chains."""
         return {call.key for each in definitions for call in self._calls_in(each) if call.key not in self.tasks}
 
-    def check_program_arguments(self, definitions: Sequence[Definition], stored: Mapping[str, str]) -> None:
-        """Refuses values that would change on their way through a program to its task.
+    def check_program_arguments(self, definitions: Sequence[Definition], stored: Mapping[str, AnySpec]) -> None:
+        """Refuses values that would change on their way through a program or a chain to a task.
 
-        `stored` has the name of the task that each stored program runs, by the program's key.
+        `stored` has the programs and chains that the store knows under the names that `definitions` use.
         """
-        actions = dict(stored)
-        declared = [self._declared[key] for key in self.programs_named(definitions) & self._declared.keys()]
-        for each in [*declared, *definitions]:
+        calls = [(each, call) for each in definitions for call in self._calls_in(each) if call.key not in self.tasks]
+        if not calls:
+            return
+        runs = {key: actions_in(spec) for key, spec in stored.items()}
+        chains = {key for key, spec in stored.items() if isinstance(spec, ChainSpec)}
+        for each in [*self._declared.values(), *definitions]:
             if isinstance(each, Program):
-                actions[key_of(each.name)] = self._action_name(each.program_action)
-        for each in definitions:
-            for key, given, with_event in self._calls_in(each):
-                if key in actions and (task := self.tasks.get(key_of(actions[key]))) is not None:
-                    try:
+                runs[key_of(each.name)] = [key_of(self._action_name(each.program_action))]
+            elif isinstance(each, Chain):
+                runs[key_of(each.name)] = [key_of(self._action_name(step.action)) for step in each.steps if step.action]
+                chains.add(key_of(each.name))
+        for each, (key, given, with_event) in calls:
+            try:
+                for task in self._tasks_run_by(key, runs):
+                    if key not in chains:
                         task.check_values(given, payloads.encode_arguments(given), with_event=with_event)
-                    except InvalidValueError as error:
-                        raise error.about(f"{type(each).__name__} {each.name!r}") from None
+                    elif isinstance(given, dict):
+                        taken = {name: value for name, value in given.items() if name in task.named_parameters}
+                        task.check_values(taken, payloads.encode_arguments(taken), with_event=False)
+            except InvalidValueError as error:
+                raise error.about(f"{type(each).__name__} {each.name!r}") from None
+
+    def _tasks_run_by(self, key: str, runs: Mapping[str, Sequence[str]]) -> list[Task]:
+        """`runs` has the keys of what each program and chain runs itself."""
+        keys, seen = [key], {key}
+        for each in keys:
+            new = [inner for inner in dict.fromkeys(runs.get(each, ())) if inner not in seen]
+            keys += new
+            seen.update(new)
+        return [self.tasks[each] for each in keys if each in self.tasks]
 
     @staticmethod
     def _calls_in(definition: Definition) -> list[_NamedCall]:
@@ -206,16 +231,10 @@ class Registry:
 
     def _check_job_arguments(self, job: Job, spec: JobSpec) -> None:
         task = self.tasks.get(key_of(spec.job_action))
-        if task is None:
-            return
-        with_event = job.event is not None
-        try:
-            task.check(job.arguments, spec.arguments, with_event=with_event)
-        except IncompleteError:
-            if job.enabled:
-                raise
-            # A disabled job may lack arguments, but those that it has must fit.
-            task.check_values(job.arguments, spec.arguments, with_event=with_event)
+        if task is not None:
+            _check_given(
+                task, job.arguments, spec.arguments, with_event=job.event is not None, may_lack=not job.enabled
+            )
 
     def _check_step_arguments(self, chain: Chain, spec: ChainSpec) -> None:
         for step, stored in zip(chain.steps, spec.steps, strict=True):
@@ -223,7 +242,7 @@ class Registry:
             if task is None:
                 continue
             try:
-                task.check(step.arguments, stored.arguments, with_event=False)
+                _check_given(task, step.arguments, stored.arguments, with_event=False, may_lack=True)
             except InvalidValueError as error:
                 raise error.about(f"step {step.name!r}") from None
 
@@ -246,3 +265,13 @@ class Registry:
         raise NotFoundError(
             f"the function {name} is not a task of this scheduler. Register it with @scheduler.task, or pass its name."
         )
+
+
+def _check_given(task: Task, given: object, stored: str, *, with_event: bool, may_lack: bool) -> None:
+    """A disabled job and a step may lack arguments, but those that they have must fit."""
+    try:
+        task.check(given, stored, with_event=with_event)
+    except IncompleteError:
+        if not may_lack:
+            raise
+        task.check_values(given, stored, with_event=with_event)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, get_type_hints
 
 import msgspec
 
+from asched.core.chains.arguments import FromChain, fill_in
 from asched.core.definitions import checks
 from asched.core.definitions.task_defaults import checked_defaults
 from asched.core.rules.admission import Pool
@@ -105,15 +106,15 @@ class Task:
     def _needs_arguments(self) -> bool:
         return bool(self._mismatch((), {}))
 
-    def call_for(self, arguments: str, event: object = None) -> Call:
+    def call_for(self, arguments: str, event: object = None, from_chain: FromChain | None = None) -> Call:
         """Stored arguments as the function takes them, converted to its annotated types.
 
         An `event` goes first, if there is a parameter that the arguments leave for it.
         """
-        if arguments == "[]" and event is None and not self._needs_arguments:
+        if arguments == "[]" and event is None and from_chain is None and not self._needs_arguments:
             return (), {}
-        decoded = payloads.decode(arguments)
-        args, kwargs = ((), decoded) if isinstance(decoded, dict) else (decoded, {})
+        args, kwargs, _ = self.with_chain_arguments(arguments, from_chain)
+        own_args = args
         takes_event = event is not None and self._has_room_for_event(args, kwargs)
         if takes_event:
             args = [event, *args]
@@ -122,7 +123,7 @@ class Task:
             # Missing arguments are listed last, so the text starts with them only if nothing else is wrong.
             kind = IncompleteError if mismatch.startswith("missing") else InvalidValueError
             raise kind(f"arguments do not fit task {self.name!r}: {mismatch}. It takes {takes}.")
-        payloads.check_no_gaps(arguments)
+        payloads.check_no_gaps_in(own_args)
         parameters = self._signature.parameters
         positional = []
         for position, value in enumerate(args):
@@ -133,9 +134,24 @@ class Task:
         named = {name: self._convert(_parameter_for(parameters, name), value) for name, value in kwargs.items()}
         return positional, named
 
-    def trial_call(self, arguments: str, *, with_event: bool) -> Call:
+    @cached_property
+    def named_parameters(self) -> set[str]:
+        return {each.name for each in self._signature.parameters.values() if each.kind in _BY_NAME}
+
+    def with_chain_arguments(
+        self, arguments: str, from_chain: FromChain | None
+    ) -> tuple[list[Any], dict[str, Any], set[str]]:
+        """The decoded arguments by position and by name, and the names of those that have come from the chain."""
+        decoded = payloads.decode(arguments)
+        args, kwargs = ([], decoded) if isinstance(decoded, dict) else (decoded, {})
+        if from_chain is None:
+            return args, kwargs, set()
+        positional = [each.name for each in self._signature.parameters.values() if each.kind in _BY_POSITION]
+        return args, kwargs, fill_in(args, kwargs, from_chain, positional, self.named_parameters)
+
+    def trial_call(self, arguments: str, *, with_event: bool, from_chain: FromChain | None = None) -> Call:
         """As `call_for`, to check arguments when there is no real event to pass."""
-        return self.call_for(arguments, _PLACEHOLDER_EVENT if with_event else None)
+        return self.call_for(arguments, _PLACEHOLDER_EVENT if with_event else None, from_chain)
 
     def _has_room_for_event(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
         """Whether the first parameter is named `event`, or the arguments leave a required parameter without a value."""
@@ -147,10 +163,10 @@ class Task:
         required = [each for each in positional if each.default is each.empty and each.name not in kwargs]
         return len(args) < len(required)
 
-    def fit(self, arguments: str, *, with_event: bool) -> Fit:
+    def fit(self, arguments: str, *, with_event: bool, from_chain: FromChain | None = None) -> Fit:
         """How well it takes these stored arguments."""
         try:
-            args, kwargs = self.trial_call(arguments, with_event=with_event)
+            args, kwargs = self.trial_call(arguments, with_event=with_event, from_chain=from_chain)
         except Exception:  # A validator may raise anything.
             return Fit.NONE
         stored = payloads.decode(arguments)
@@ -197,7 +213,7 @@ class Task:
         parameters = list(self._signature.parameters.values())
         kinds = {each.kind for each in parameters}
         positional = [each.name for each in parameters if each.kind in _BY_POSITION]
-        named = {each.name for each in parameters if each.kind in _BY_NAME}
+        named = self.named_parameters
         filled = {*positional[: len(args)], *(named & kwargs.keys())}
         required = [each.name for each in parameters if each.default is each.empty and each.kind not in _VARIADIC]
         problems = []

@@ -95,6 +95,25 @@ async def _since(client: Client, job: JobInfo, operation: str) -> str:
 
 
 async def advise(client: Client, job: JobInfo) -> Advice:
+    advice = await _advise(client, job)
+    if not job.backfill_left:
+        return advice
+    left = f"Its backfill has {counted(job.backfill_left, 'run')} left, from {when(job.backfill_next, job.zone)}."
+    return Advice(f"{advice.why} {left}", tuple(dict.fromkeys((*advice.commands, "stop {}"))))
+
+
+def _commands_while_waiting(job: JobInfo, reason: str) -> tuple[str, ...]:
+    if reason.startswith("the end of the pause of everything"):
+        return ("resume", "run-job {} --force")
+    if reason.startswith(f"the end of the pause of its class {job.job_class!r}"):
+        return (f"resume {shlex.quote(str(job.job_class))}", "run-job {} --force")
+    if reason.startswith("the end of its batch"):
+        return ("batches",)
+    commands = ("nodes", "jobs --state running")
+    return ("classes", *commands) if " its class " in reason else commands
+
+
+async def _advise(client: Client, job: JobInfo) -> Advice:
     error = f" Last error: {job.last_error}" if job.last_error else ""
     if job.state == "BROKEN":
         why = f"It is broken{await _since(client, job, 'BROKEN')}. It will not run until it is enabled.{error}"
@@ -111,7 +130,7 @@ async def advise(client: Client, job: JobInfo) -> Advice:
         late = job.state != "RUNNING" and job.next_run_date is not None and job.next_run_date <= client.now()
         due = f"It was due at {when(job.next_run_date, job.zone)}, and" if late else "It"
         pools = _POOLS if job.waiting_for.startswith("a free slot") else ""
-        return Advice(f"{due} waits for {job.waiting_for}.{pools}", ("nodes", "jobs --state running"))
+        return Advice(f"{due} waits for {job.waiting_for}.{pools}", _commands_while_waiting(job, job.waiting_for))
     if job.state == "RUNNING":
         return await _running(client, job)
     if job.state == "DISABLED":
@@ -140,7 +159,8 @@ async def _why_stopped(client: Client, job: JobInfo) -> dict[str | None, str]:
 
 
 async def _running(client: Client, job: JobInfo) -> Advice:
-    since = f"It has been running since {when(job.last_start_date, job.zone)}"
+    own = next((run for run in await client.running_jobs() if run.job_name == job.name and not run.step_name), None)
+    since = f"It has been running since {when(job.last_start_date if own is None else own.actual_start_date, job.zone)}"
     if job.job_type == "CHAIN":
         steps = await client.running_chains(job.name)
         paused = [step.step_name for step in steps if step.state == "PAUSED"]
@@ -151,5 +171,4 @@ async def _running(client: Client, job: JobInfo) -> Advice:
         reasons = await _why_stopped(client, job) if waiting else {}
         notes = [f"Step {step} goes on later, and did not fail: {reasons[step]}" for step in waiting if step in reasons]
         return Advice("\n".join([f"{since}.", *notes[:_STEPS_NAMED]]), ("stop {}",))
-    node = next((run.node for run in await client.running_jobs() if run.job_name == job.name), None)
-    return Advice(f"{since} on {node}.", ("stop {}",))
+    return Advice(f"{since}." if own is None else f"{since} on {own.node}.", ("stop {}",))

@@ -1,6 +1,7 @@
 """The dashboard's pages. All links are relative, so they work under any prefix and behind any proxy."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
@@ -25,6 +26,7 @@ from asched import (
 from asched.base.instants import DAY, to_instant, to_micros
 from asched.base.names import key_of, with_step
 from asched.ui.advice import advise, how_long, schedule_in_words, settings_of, when
+from asched.ui.limits import in_whole_seconds, limits_in_words, pause_in_words
 from asched.ui.progress import progress_in_words, reporting_progress
 from asched.ui.timeline import COLUMNS, Axis, Span, draw, templates
 from asched.web.graph import HEIGHT, WIDTH, Graph, graph
@@ -36,6 +38,9 @@ _MAX_ID_DIGITS = 17  # So that the id fits the store's integers.
 _TROUBLED_SHOWN = 20
 _RUNNING_SHOWN = 10
 _FAILURES_SHOWN = 5
+_CLASSES_SHOWN = 20
+_KEYS_SHOWN = 3
+_BATCHES_SHOWN = 5
 _RUNS_SEARCHED_FOR_FAILURES = 200
 
 # A job's page.
@@ -63,6 +68,8 @@ class Pages:
             "how_long": how_long,
             "link": job_link,
             "in_words": progress_in_words,
+            "limits": limits_in_words,
+            "whole_seconds": in_whole_seconds,
         }
 
     def _page(self, template: str, status: int = 200, /, **values: Any) -> Response:
@@ -78,8 +85,16 @@ class Pages:
     async def overview(self, _request: Request) -> Response:
         scheduler = self._scheduler
         troubled = await scheduler.troubled_jobs(limit=_TROUBLED_SHOWN + 1)
+        now, pauses = scheduler.now(), await scheduler.paused_since()
+        loads = [load for load in await scheduler.class_loads(keys=_KEYS_SHOWN) if load.running or load.waiting]
+        batches = await scheduler.batches(limit=_BATCHES_SHOWN + 1)
         return self._page(
             "overview",
+            pauses={name: pause_in_words(name, since, now) for name, since in pauses.items()},
+            loads=sorted(loads, key=lambda load: (-load.waiting, -load.running))[:_CLASSES_SHOWN],
+            more_loads=len(loads) > _CLASSES_SHOWN,
+            batches=batches[::-1][:_BATCHES_SHOWN],
+            more_batches=len(batches) > _BATCHES_SHOWN,
             troubled=[(job, await advise(scheduler, job)) for job in troubled[:_TROUBLED_SHOWN]],
             more_trouble=len(troubled) > _TROUBLED_SHOWN,
             counts=await scheduler.job_counts(),
@@ -93,16 +108,18 @@ class Pages:
         return [run for run in reversed(runs) if run.status == "FAILED"][:_FAILURES_SHOWN]
 
     async def jobs(self, request: Request) -> Response:
-        state, search, before = (request.query_params.get(name, "").strip() for name in ("state", "search", "before"))
+        state, search, batch, before = (
+            request.query_params.get(name, "").strip() for name in ("state", "search", "batch", "before")
+        )
         if before and not (before.isascii() and before.isdigit() and len(before) <= _MAX_ID_DIGITS):
             raise InvalidValueError("That is not a page of the list. Start from its first.")
         before_id = int(before) if before else 0  # Ids start at 1, so 0 asks for the first page.
         # The one extra job tells whether there is an older page.
         found = await self._scheduler.jobs(
-            state or None, search=search, limit=_JOBS_PER_PAGE + 1, before=before_id or None
+            state or None, search=search, batch=batch, limit=_JOBS_PER_PAGE + 1, before=before_id or None
         )
         shown = found[::-1][:_JOBS_PER_PAGE]
-        filters = {"state": state, "search": search}
+        filters = {"state": state, "search": search, "batch": batch}
         newest_link = f"jobs?{urlencode(filters)}" if before else None
         older_link = None
         if len(found) > _JOBS_PER_PAGE:
@@ -164,6 +181,9 @@ class Pages:
 
     async def change(self, request: Request) -> Response:
         scheduler = self._scheduler
+        if request.query_params.get("do") == "resume":
+            await scheduler.resume(request.query_params.get("class"))
+            return RedirectResponse("./", 303)
         name = request.query_params.get("name", "")
         changes: dict[str, Callable[[], Awaitable[object]]] = {
             "enable": lambda: scheduler.enable(name),
@@ -240,7 +260,9 @@ def _ended_span(run: RunDetails) -> Span:
 
 
 def _row(job_name: str, step_name: str | None) -> str:
-    return with_step("(one-off jobs)" if job_name.startswith("JOB$_") else job_name, step_name)
+    """The items of a batch share a row, as do the jobs that nobody has named."""
+    row = "(one-off jobs)" if job_name.startswith("JOB$_") else re.sub(r"\[\d+\]$", "[…]", job_name)
+    return with_step(row, step_name)
 
 
 def _lateness(run: RunDetails) -> int:

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from asched.core.chains.arguments import NO_ARGUMENTS, for_steps
 from asched.core.chains.step_states import HAS_ROW
 from asched.core.definitions.attributes import attributes_of, is_given, spec_defaults_of
 from asched.core.definitions.chains import Step
@@ -40,6 +41,7 @@ def step_row(
     step_id: int, job: JobRow, chain_run: ChainRun, index: int, step: StepSpec, now: int, delay: int
 ) -> JobRow:
     """`job` is the row that runs the chain. In a nested chain, that is a step itself."""
+    handed_down = for_steps(job.spec)
     spec = JobSpec(
         step.action,
         step.arguments,
@@ -52,6 +54,8 @@ def step_row(
         refusal=step.refusal,
         blackouts=() if step.event else blackouts_for_steps(job, step.task_defaults),
         default_zone=job.spec.zone,
+        chain_arguments=None if step.event or handed_down == NO_ARGUMENTS else handed_down,
+        overridable=step.overridable,
         explicit=(*step.explicit, *(name for name in job.spec.explicit if name in _INHERITED)),
         **{name: getattr(job.spec, name) for name in _INHERITED},
     )
@@ -59,7 +63,9 @@ def step_row(
         spec = _with_task_defaults(spec, step.task_defaults)
     if job.step is None:
         declared = job.declared is not None
-        step_of = StepOf(job.key, index, step.name, job.key, job.id, declared, chain_run.id, chain_run.digest)
+        forced = job.claim is not None and job.claim.run.forced
+        step_of = StepOf(job.key, index, step.name, job.key, job.id, declared, chain_run.id, chain_run.digest, forced)
     else:
         step_of = replace(job.step, parent_key=job.key, index=index, path=f"{job.step.path}.{step.name}")
-    return JobRow(step_id, job.name, step_key(job.id, index), now, spec, origin=job.origin, step=step_of)
+    key = step_key(job.id, index)
+    return JobRow(step_id, job.name, key, now, spec, origin=job.origin, step=step_of, after_batch=job.after_batch)

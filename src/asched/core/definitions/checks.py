@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime, timedelta
+from uuid import UUID
 
 from asched.base.instants import FIRST_INSTANT, LAST_INSTANT, to_instant
 from asched.errors import InvalidValueError, brief
@@ -36,6 +37,19 @@ def text(what: str, value: object) -> str:
     if len(value.encode()) > MAX_BYTES:
         raise InvalidValueError(f"{what} is over the limit of 1 MiB. Shorten it.")
     return str.__str__(value)  # A plain str, even for a subclass.
+
+
+def limit_key(what: str, value: object) -> str:
+    """It is compared exactly, so its spaces and its letter case stay."""
+    if isinstance(value, UUID):
+        return str(value)
+    if isinstance(value, int) and not isinstance(value, bool) and abs(value) < 10**MAX_NAME:
+        return str(int(value))
+    if not isinstance(value, str) or not 0 < len(value) <= MAX_NAME or _NOT_IN_TEXT.search(value):
+        raise InvalidValueError(
+            f"{what}={brief(value)} is not a key. Pass text of 1 to {MAX_NAME} characters, a whole number or a UUID."
+        )
+    return str.__str__(value)
 
 
 def flag(what: str, value: object) -> bool:

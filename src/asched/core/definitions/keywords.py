@@ -5,7 +5,7 @@ from datetime import datetime, timedelta, tzinfo
 from typing import TypedDict
 
 from asched.core.definitions.chains import Rule, Step
-from asched.core.definitions.value_types import Action, Arguments, HasName, Retry
+from asched.core.definitions.value_types import Action, Arguments, HasName, LimitKey, Rate, Retry
 
 
 class TaskDefaults(TypedDict, total=False):
@@ -22,6 +22,7 @@ class TaskDefaults(TypedDict, total=False):
     max_run_duration: timedelta | None
     job_priority: int | None
     job_class: str | HasName | None
+    limit_key: LimitKey | None
     blackout: str | HasName | None
     stop_on_window_close: bool | None
     destination_name: str | None
@@ -34,6 +35,10 @@ class _WithDates(TaskDefaults, total=False):
     end_date: datetime | None
     timezone: str | tzinfo | None
     enabled: bool | None
+
+
+class ItemAttributes(_WithDates, total=False):
+    delay: timedelta | None
 
 
 class SubmitAttributes(_WithDates, total=False):
@@ -64,6 +69,9 @@ class AnyAttributes(JobAttributes, total=False):
     program_action: Action
     argument_names: Sequence[str | None] | None
     max_concurrency: int | None
+    rate: Rate | None
+    key_concurrency: int | None
+    key_rate: Rate | None
     log_history: timedelta | None
     duration: timedelta
     steps: Sequence[Step]

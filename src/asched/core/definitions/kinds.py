@@ -30,14 +30,18 @@ from asched.core.definitions.value_types import (
     DURATION,
     EVENT,
     FLAG,
+    LIMIT_KEY,
     NAME,
     PERIOD,
     PRIORITY,
+    RATE,
     REFERENCE,
     RETRIES,
     SCHEDULE,
     TEXT,
     Action,
+    LimitKey,
+    Rate,
     Retry,
 )
 from asched.core.rows import AnySpec, ClassSpec, JobSpec, ProgramSpec, ScheduleSpec, WindowSpec
@@ -86,6 +90,7 @@ class JobFields:
         str | None,
         Attribute(REFERENCE, Column("job_class", default="DEFAULT_JOB_CLASS"), from_task=True, steps_inherit=True),
     ] = None
+    limit_key: Annotated[LimitKey | None, Attribute(LIMIT_KEY, "limit_key", from_task=True, steps_inherit=True)] = None
     blackout: Annotated[str | None, Attribute(REFERENCE, from_task=True)] = None
     stop_on_window_close: Annotated[bool | None, Attribute(FLAG, "stop_on_window_close", from_task=True)] = None
     event: Annotated[str | None, Attribute(EVENT, shapes_call=True, checked_together=True)] = None
@@ -166,13 +171,16 @@ class Program(Checked):
 
 @dataclass(frozen=True)
 class JobClass(Checked):
-    """Jobs that share a limit over all nodes, a length of history or a blackout."""
+    """Jobs that share limits over all nodes, a length of history or a blackout. The `key_` limits are for each key."""
 
     _spec_type = ClassSpec
 
     name: str
     _: KW_ONLY
     max_concurrency: Annotated[int | None, Attribute(COUNT)] = None
+    rate: Annotated[Rate | None, Attribute(RATE)] = None
+    key_concurrency: Annotated[int | None, Attribute(COUNT)] = None
+    key_rate: Annotated[Rate | None, Attribute(RATE)] = None
     log_history: Annotated[timedelta | None, Attribute(PERIOD)] = None
     blackout: Annotated[str | None, Attribute(REFERENCE)] = None
     comments: Comments = None

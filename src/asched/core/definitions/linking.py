@@ -4,16 +4,17 @@ A job's row holds a copy of all that it takes from others, so the state machine 
 When one of them changes, the jobs that use it are linked again.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import zip_longest
 from operator import attrgetter
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from msgspec.structs import replace
 
 from asched.base.instants import LAST_INSTANT
 from asched.base.names import key_of
+from asched.core.chains.arguments import NO_ARGUMENTS, FromChain, joined
 from asched.core.definitions.kinds import KINDS, definition_of, kind_name
 from asched.core.definitions.task_defaults import FROM_TASK, filled_in, renewed
 from asched.core.rows import (
@@ -34,7 +35,16 @@ from asched.core.rows import (
 from asched.core.rules.windows import backdated
 from asched.core.values import payloads
 from asched.core.values.payloads import GAP
-from asched.errors import AlreadyExistsError, IncompleteError, InvalidValueError, NotFoundError, StateError, suggest
+from asched.errors import (
+    AlreadyExistsError,
+    IncompleteError,
+    InvalidValueError,
+    NotFoundError,
+    SchedulerError,
+    StateError,
+    brief,
+    suggest,
+)
 from asched.schedules import mentions, never_fires, timetable
 from asched.schedules.calendar.parser import Rule
 from asched.schedules.languages import parse
@@ -42,13 +52,17 @@ from asched.schedules.named import Named, keys_for, unknown
 from asched.schedules.scanner import MAX_DEPTH
 
 Kind = TypeVar("Kind", bound=DefinitionSpec)
-CheckCall = Callable[[str, str, bool], None]
-"""Takes a task's name, stored arguments and whether an event goes with them. Refuses a call that would not fit.
 
-A task that this process does not know is accepted.
-"""
 
-_NO_ARGUMENTS = "[]"
+class Tasks(Protocol):
+    """Each method refuses stored arguments that a task cannot take. It passes a task that it does not know."""
+
+    def check_call(self, action: str, arguments: str, with_event: bool) -> None: ...
+
+    def check_step(self, action: str, arguments: str, given: FromChain | None) -> set[str] | None:
+        """Gives the names of the chain's arguments that the task takes, if it is known."""
+
+
 _REFERENCES = ("schedule_name", "program_name", "job_class", "blackout")
 _names_in_a_job = attrgetter("repeat_interval", *_REFERENCES)
 
@@ -95,9 +109,9 @@ def _merged_arguments(program: ProgramSpec, given: str) -> str:
 
     A dict overrides by name, and a list by position. If the two forms cannot be matched, `given` replaces them all.
     """
-    if given == _NO_ARGUMENTS:
+    if given == NO_ARGUMENTS:
         return program.arguments
-    if program.arguments == _NO_ARGUMENTS:
+    if program.arguments == NO_ARGUMENTS:
         return given
     defaults = payloads.decode(program.arguments)
     overrides = payloads.decode(given)
@@ -146,14 +160,15 @@ class Library:
         definitions: Mapping[str, DefinitionRow],
         tasks: Mapping[str, str],
         task_defaults: Mapping[str, JobSpec],
-        check_call: CheckCall,
+        code: Tasks,
         now: int,
     ) -> None:
         self._definitions = definitions
         self._tasks = tasks
         self._task_defaults = task_defaults
-        self._check_call = check_call
+        self._code = code
         self._now = now
+        self._chains: dict[str, dict[str, ChainSpec]] = {}
 
     def uses(self, spec: AnySpec) -> tuple[str, ...]:
         """The keys of the definitions that `spec` itself names.
@@ -210,8 +225,8 @@ class Library:
             refusal = None if row.enabled else f"the program {row.name!r} is disabled. Enable it."
             return _Call(row.spec.program_action, _merged_arguments(row.spec, arguments), refusal=refusal)
         if row is not None and isinstance(row.spec, ChainSpec):
-            if arguments != _NO_ARGUMENTS:
-                raise InvalidValueError(f"the chain {row.name!r} takes no arguments. Give them to its steps.")
+            if arguments != NO_ARGUMENTS and not arguments.startswith("{"):
+                raise InvalidValueError(f"the chain {row.name!r} hands its arguments to steps by name. Pass a dict.")
             return _Call(row.name, arguments, is_chain=True)
         self._require_task(action, ProgramSpec, ChainSpec)
         return _Call(action, arguments)
@@ -252,7 +267,7 @@ class Library:
         """
         if not named_in(written) and key_of(written.job_action) in self._tasks:
             defaults = self._defaults_for(written.job_action, earlier, renew)
-            if defaults is None and written.delay is None and not written.stop_on_window_close:
+            if defaults is None and written.delay is None and not (written.stop_on_window_close or written.limit_key):
                 return written
         with about(name, written):
             if written.program_name is not None:
@@ -260,14 +275,18 @@ class Library:
             call = self._call(written.program_name or written.job_action, written.arguments)
             if call.action != written.job_action and not call.is_chain:
                 try:
-                    self._check_call(call.action, call.arguments, written.event is not None)
+                    self._code.check_call(call.action, call.arguments, written.event is not None)
                 except IncompleteError:
                     if enabled:
                         raise
+            if call.is_chain and (earlier is None or (earlier.spec.job_action, earlier.spec.arguments) != call[:2]):
+                self._check_chain_call(call.action, call.arguments, may_lack=not enabled)
             timing = self._timing(written)
             if written.delay is not None:
                 timing["start_date"] = min(self._first_stored(earlier) + written.delay, LAST_INSTANT)
             spec = filled_in(written, self._defaults_for(call.action, earlier, renew), has_window="window" in timing)
+            if spec.limit_key is not None and spec.job_class is None:
+                raise InvalidValueError("limit_key needs a job_class, which has the limits. Give it one.")
             return replace(
                 spec,
                 written=written,
@@ -312,7 +331,47 @@ class Library:
         with about(name, spec):
             if not spec.job_action:
                 raise IncompleteError("job_action is missing. Set it, or program_name.")
-            self._check_call(spec.job_action, spec.arguments, spec.event is not None)
+            self._code.check_call(spec.job_action, spec.arguments, spec.event is not None)
+            if spec.is_chain:
+                self._check_chain_call(spec.job_action, spec.arguments, may_lack=False)
+
+    def _check_chain_call(self, name: str, arguments: str, *, may_lack: bool) -> None:
+        """Refuses arguments that no step takes, or that leave a step without one that it needs."""
+        if name not in self._chains:
+            try:
+                self._chains[name] = self.chains(name, to_run=True)
+            except SchedulerError:  # The chain may be disabled while it is built. A run would fail, and say why.
+                return
+        chains = self._chains[name]
+        taken: dict[tuple[str, str], set[str]] = {}
+
+        def visit(chain: str, given: str) -> set[str]:
+            """Gives the names that its steps take, or may take for all that this process knows."""
+            if (chain, given) not in taken:
+                steps = {(step.action, step.arguments): step for step in reversed(chains[chain].steps) if step.action}
+                taken[chain, given] = {name for step in steps.values() for name in visit_step(step, given)}
+            return taken[chain, given]
+
+        def visit_step(step: StepSpec, given: str) -> set[str]:
+            try:
+                if step.is_chain:
+                    return visit(key_of(step.action), joined(given, step.arguments)) - _names_of(step.arguments)
+                return self._taken_by(step, given, may_lack=may_lack)
+            except InvalidValueError as error:
+                raise error.about(f"step {step.name!r}") from None
+
+        if unused := sorted(_names_of(arguments) - visit(key_of(name), arguments)):
+            raise InvalidValueError(f"no step of the chain {name!r} takes {brief(unused)}. Check the names.")
+
+    def _taken_by(self, step: StepSpec, given: str, *, may_lack: bool) -> set[str]:
+        from_chain = None if given == NO_ARGUMENTS else FromChain(given, step.overridable)
+        try:
+            taken = self._code.check_step(step.action, step.arguments, from_chain)
+        except IncompleteError:
+            if not may_lack:
+                raise
+            taken = None
+        return _names_of(given) if taken is None else taken
 
     def _timing(self, written: JobSpec) -> dict[str, Any]:
         """The fields of the linked spec that say when the job runs."""
@@ -359,13 +418,27 @@ class Library:
         try:
             call = self._call(step.action, step.arguments)
             if check and not call.is_chain:
-                self._check_call(call.action, call.arguments, False)
+                with suppress(IncompleteError):  # The chain's job may have the rest.
+                    self._code.check_call(call.action, call.arguments, False)
             defaults = self._task_defaults.get(key_of(call.action))
             if defaults is not None:
                 defaults = replace(defaults, blackouts=self._blackouts(defaults))
         except (InvalidValueError, NotFoundError) as error:
             raise error.about(f"step {step.name!r}") from None
-        return replace(step, task_defaults=defaults, **call._asdict())
+        overridable = self._left_to_program(step) if call.arguments != step.arguments else ()
+        return replace(step, task_defaults=defaults, overridable=overridable, **call._asdict())
+
+    def _left_to_program(self, step: StepSpec) -> tuple[str | int, ...]:
+        """The names or positions of the arguments that the step does not set itself."""
+        _, program = self._find(step.action, ProgramSpec)
+        defaults = payloads.decode(program.arguments)
+        gaps = dict.fromkeys(defaults, GAP) if isinstance(defaults, dict) else [GAP] * len(defaults)
+        own = payloads.decode(
+            _merged_arguments(replace(program, arguments=payloads.encode_arguments(gaps)), step.arguments)
+        )
+        return tuple(
+            place for place, value in (own.items() if isinstance(own, dict) else enumerate(own)) if value == GAP
+        )
 
     def check(self, row: DefinitionRow) -> None:
         """Refuses a definition that names what is not there, or cannot work."""
@@ -381,7 +454,7 @@ class Library:
                     raise InvalidValueError(f"{other.name!r} is a {kind_name(other.spec)}. A program runs a task.")
                 self._require_task(spec.program_action)
                 with suppress(IncompleteError):
-                    self._check_call(spec.program_action, spec.arguments, False)
+                    self._code.check_call(spec.program_action, spec.arguments, False)
             elif isinstance(spec, ChainSpec) and row.enabled:
                 self.chains(row.name, to_run=False)
             elif isinstance(spec, ClassSpec) and spec.blackout is not None:
@@ -399,6 +472,10 @@ class Library:
             if times.after(start - 1) is not None:
                 return
         raise never_fires(spec.repeat_interval)
+
+
+def _names_of(arguments: str) -> set[str]:
+    return set(payloads.decode(arguments))
 
 
 def _zone_of(spec: ScheduleSpec | WindowSpec) -> str:

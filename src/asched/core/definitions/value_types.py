@@ -7,11 +7,13 @@ from datetime import datetime, timedelta, tzinfo
 from difflib import get_close_matches
 from enum import Enum, auto
 from typing import Any, NamedTuple, Protocol
+from uuid import UUID
 
 from asched.base.instants import to_datetime, to_instant, to_micros, to_timedelta
+from asched.base.wording import duration_words
 from asched.core.definitions import checks, text
 from asched.core.definitions.task_calls import TaskCall
-from asched.core.rows import RetryPolicy
+from asched.core.rows import RateLimit, RetryPolicy
 from asched.core.values import payloads
 from asched.errors import InvalidValueError, brief
 from asched.schedules.zones import zone_name
@@ -36,6 +38,7 @@ class HasName(Protocol):
 
 Action = str | Callable[..., Any] | HasName | TaskCall
 Arguments = Sequence[Any] | Mapping[str, Any]
+LimitKey = str | int | UUID
 
 
 class NamedDefinition:
@@ -61,6 +64,22 @@ class Retry:
             raise InvalidValueError(f"factor={brief(self.factor)} is not allowed. Pass one from 1 to 1,000.")
         if self.max_delay is not None:
             checks.duration("max_delay", self.max_delay)
+
+
+@dataclass(frozen=True, slots=True)
+class Rate:
+    """No span of `per` holds more than `count` starts."""
+
+    count: int
+    per: timedelta
+
+    def __post_init__(self) -> None:
+        checks.whole("count", self.count)
+        checks.period("per", self.per)
+
+    def __str__(self) -> str:
+        span = re.sub(r"^1 (?=\w+$)", "", duration_words(to_micros(self.per)))
+        return f"{self.count:,} per {span}"
 
 
 class SqlType(Enum):
@@ -167,6 +186,22 @@ def _read_retries(name: str, typed: str, _: Typing) -> bool | Retry:
     return text.read_flag(name, typed, otherwise=", or retries and a first delay, as in 3x5m")
 
 
+def _check_rate(what: str, value: object) -> Rate:
+    if not isinstance(value, Rate):
+        raise InvalidValueError(
+            f"{what}={brief(value)} is not a rate. Pass one such as Rate(60, timedelta(minutes=1))."
+        )
+    return value
+
+
+def _read_rate(name: str, typed: str, _: Typing) -> Rate:
+    found = re.fullmatch(r"([0-9]{1,9}|[0-9]{1,3}(?:,[0-9]{3})+)\s*(?:/|per\b)\s*(.+)", typed.strip().lower())
+    if found is None:
+        raise InvalidValueError(f"{name}={brief(typed)} is not a rate. Write one such as 60/m, or 5 per 10 seconds.")
+    span = found[2] if found[2][0].isdigit() else f"1 {found[2]}"
+    return Rate(int(found[1].replace(",", "")), text.read_duration(name, span))
+
+
 def _whole_number(highest: int) -> ValueType:
     return ValueType(
         lambda name, value: checks.whole(name, value, high=highest),
@@ -197,6 +232,13 @@ PRIORITY = _whole_number(5)
 DURATION = _duration(checks.duration)
 PERIOD = _duration(checks.period)
 RETRIES = ValueType(_check_retries, _store_retries, _load_retries, _read_retries, SqlType.IS_SET)
+RATE = ValueType(
+    _check_rate,
+    store=lambda value, _: RateLimit(value.count, to_micros(value.per)),
+    load=lambda stored: Rate(stored.count, to_timedelta(stored.per)),
+    from_text=_read_rate,
+)
+LIMIT_KEY = ValueType(checks.limit_key)
 ARGUMENT_NAMES = ValueType(_check_argument_names, store=lambda value, _: tuple(value))
 ACTION = ValueType(_check_action, store=lambda value, storing: storing.name_of(value), load=lambda name: name or None)
 ARGUMENTS = ValueType(

@@ -7,7 +7,7 @@ from asched.base.names import key_of
 from asched.core.definitions.attributes import attributes_of
 from asched.core.definitions.kinds import Job
 from asched.core.definitions.task_defaults import FROM_TASK
-from asched.core.machine.endings import break_job, end_if_done, requeue_event, resume
+from asched.core.machine.endings import break_job, count_in_batch, end_if_done, requeue_event, resume
 from asched.core.machine.inputs import (
     Break,
     Create,
@@ -15,6 +15,7 @@ from asched.core.machine.inputs import (
     Discard,
     Drop,
     Enable,
+    EndBatch,
     Ending,
     Finish,
     Redeclare,
@@ -183,6 +184,8 @@ def disable(job: JobRow, _: Disable, journal: Journal) -> JobRow:
     if job.status is JobState.DISABLED or job.status in ENDED:
         return job
     journal.log(job, "DISABLE")
+    if job.backfill is not None:
+        job = replace(job, backfill=replace(job.backfill, while_disabled=False))
     return replace(requeue_event(job, job.retry), status=JobState.DISABLED, retry=None, backoff_at=None)
 
 
@@ -202,6 +205,7 @@ def drop(job: JobRow, dropped: Drop, journal: Journal) -> JobRow | None:
         journal.raise_event(job, "job_stopped")
     if job.step is None:
         journal.log(job, "DROP")
+    count_in_batch(job, journal, succeeded=False)
     return None
 
 
@@ -226,6 +230,15 @@ def reschedule(job: JobRow, move: Reschedule, journal: Journal) -> JobRow:
     if moved_from is None:
         moved_from = at if job.next_at is None else job.next_at
     return replace(job, next_at=at, next_jitter=0, moved_from=moved_from, backoff_at=None)
+
+
+def end_batch(job: JobRow, ended: EndBatch, journal: Journal) -> JobRow:
+    if not job.waits_for_batch:
+        return job
+    job = replace(job, after_batch=ended.counts)
+    if job.repeats or job.next_at is None or job.next_at >= journal.now:
+        return job
+    return replace(job, next_at=journal.now)
 
 
 def rewind(job: JobRow, _: Rewind, journal: Journal) -> JobRow | None:

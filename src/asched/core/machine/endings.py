@@ -25,12 +25,20 @@ def may_run_anew(job: JobRow) -> bool:
     return job.state is JobState.FAILED
 
 
+def count_in_batch(job: JobRow, journal: Journal, *, succeeded: bool) -> JobRow:
+    """An item counts once: when it first ends, breaks or is dropped."""
+    if job.item is None or job.item.counted:
+        return job
+    journal.batch_outcome = succeeded
+    return replace(job, item=replace(job.item, counted=True))
+
+
 def break_job(job: JobRow, journal: Journal, why: str | None = None) -> JobRow:
     reason = f"{counted(job.failure_count, 'failed run')} in a row (max_failures={job.spec.max_failures})"
     journal.log(job, "BROKEN", why or reason)
     journal.raise_event(job, "job_broken", why or job.last_error or reason)
     return replace(
-        requeue_event(job, job.retry),
+        requeue_event(count_in_batch(job, journal, succeeded=False), job.retry),
         last_error=why or job.last_error,
         status=JobState.BROKEN,
         retry=None,
@@ -59,7 +67,7 @@ def revive(job: JobRow, journal: Journal) -> JobRow:
     job = resume(job, journal.now)
     if job.schedule_error is not None:
         return replace(job, status=JobState.BROKEN, last_error=job.schedule_error)
-    if next_run.next_start(job) is None:
+    if next_run.next_start(job) is None and job.backfill is None:
         return _end(job, JobState.SUCCEEDED, journal)
     journal.log(job, "ENABLE", "mended by a successful run")
     return job
@@ -67,7 +75,7 @@ def revive(job: JobRow, journal: Journal) -> JobRow:
 
 def end_if_done(job: JobRow, journal: Journal, last_run: JobState | None = None) -> JobRow | None:
     """Ends a job that has nothing left to do. `last_run` is how a scheduled run has just ended."""
-    if job.claim is not None or job.request is not None or next_run.next_start(job) is not None:
+    if job.claim or job.request or job.backfill or next_run.next_start(job) is not None:
         return job
     if not job.enabled and last_run is None:
         return job
@@ -86,4 +94,5 @@ def _end(job: JobRow, last_run: JobState | None, journal: Journal) -> JobRow:
         journal.log(job, "COMPLETED", "max_runs is reached" if used_up else "no occurrence is left")
         journal.raise_event(job, "job_completed")
         last_run = JobState.COMPLETED
+    job = count_in_batch(job, journal, succeeded=last_run is JobState.SUCCEEDED)
     return replace(job, status=last_run, backoff_at=None)

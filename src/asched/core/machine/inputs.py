@@ -5,7 +5,7 @@ from enum import Enum, auto
 from msgspec import Struct
 
 from asched.base.instants import FIRST_INSTANT
-from asched.core.rows import ChainRun, Declared, EventRow, JobSpec, Outcome
+from asched.core.rows import Backfill, BatchCounts, ChainRun, Declared, EventRow, JobSpec, Outcome
 
 
 class Input(Struct, frozen=True, gc=False):
@@ -62,6 +62,16 @@ class Request(Input, frozen=True):
     counted: bool = True
 
 
+class BeginBackfill(Input, frozen=True):
+    backfill: Backfill
+
+
+class EndBatch(Input, frozen=True):
+    """All items have been counted, of the batch that the job follows."""
+
+    counts: BatchCounts
+
+
 class Withdraw(Input, frozen=True):
     """A manual run that has not started is no longer wanted."""
 
@@ -83,6 +93,7 @@ class Offer(Input, frozen=True):
     node: int | None  # A client, which is no node, may start a chain.
     node_name: str
     events_since: int = FIRST_INSTANT  # Older events have expired.
+    resumed_at: int = FIRST_INSTANT  # When the last pause that held the job ended.
 
 
 class PassOn(Input, frozen=True):

@@ -13,12 +13,13 @@ class JobEvent(Struct, frozen=True, gc=False):
 
 
 class Journal:
-    __slots__ = ("entries", "events", "now")
+    __slots__ = ("batch_outcome", "entries", "events", "now")
 
     def __init__(self, now: int) -> None:
         self.now = now
         self.entries: list[Entry] = []
         self.events: list[JobEvent] = []
+        self.batch_outcome: bool | None = None  # Set when an item of a batch is counted: whether it succeeded.
 
     def log(
         self,
@@ -34,7 +35,10 @@ class Journal:
             key, job_id, path = job.key, job.id, None
         else:
             key, job_id, path = job.step.root_key, job.step.root_id, job.step.path
-        self.entries.append(Entry(self.now, job.name, key, job_id, operation, info, status, details, path, job_class))
+        batch = None if job.item is None else key_of(job.item.batch)
+        self.entries.append(
+            Entry(self.now, job.name, key, job_id, operation, info, status, details, path, job_class, batch)
+        )
 
     def raise_event(self, job: JobRow, name: str, reason: str | None = None) -> None:
         """Steps raise no events. Handlers raise one only when they break, or they could start each other for ever."""

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from asched.base.instants import LAST_INSTANT, show
+from asched.core.machine import backfilling
 from asched.core.machine.endings import break_job, end_if_done, requeue_event, revive
 from asched.core.machine.inputs import Ending, Finish, Overrun, Proceed, Progress, Request, Stop, TimeOut, Withdraw
 from asched.core.machine.journal import Journal
@@ -31,6 +32,8 @@ def request(job: JobRow, asked: Request, journal: Journal) -> JobRow:
             "Wait for that run to end, or call stop_job.",
             code=27478,
         )
+    if job.waits_for_batch:
+        raise StateError(f"Job {job.name!r} runs once its batch has ended. To end that now, drop its items.")
     run = Run(asked.run_key, journal.now, journal.now, manual=True, forced=asked.force, counted=asked.counted)
     if is_barred(job, run):
         raise FailureLimitError(
@@ -52,6 +55,12 @@ def withdraw(job: JobRow, withdrawn: Withdraw, journal: Journal) -> JobRow | Non
 
 
 def stop(job: JobRow, order: Stop, journal: Journal) -> JobRow | None:
+    if job.backfill is not None:
+        job = backfilling.give_up(job, journal)
+        if job.claim is None and job.request is None and job.retry is None:
+            return end_if_done(job, journal)
+        if job.claim is not None and job.claim.run.backfills:  # It may have followed the attempt that was meant.
+            return replace(job, claim=replace(job.claim, stopping=True))
     if order.token is not None and (job.claim is None or job.claim.token != order.token):
         return job
     if job.claim is not None and job.claim.holder is Holder.EVENT:
@@ -113,6 +122,8 @@ def finish(job: JobRow, report: Finish, journal: Journal) -> JobRow | None:
         report, cut_short = Finish(report.token, Ending.FAILED, summary=reason, error_code=1, blamed=True), False
     moved = _was_moved(job, claim)
     job = close_attempt(job, report, journal)
+    if run.backfills:
+        return backfilling.after_attempt(job, run, report, journal)
     if cut_short:
         return _recover(job, run, report.ending is Ending.DIED, journal)
     if report.ending is Ending.POSTPONED and not claim.stopping:
@@ -179,9 +190,7 @@ def _retry(job: JobRow, run: Run, now: int, moved: bool) -> JobRow | None:
         return None
     if moved:
         job, at = _take_moved_time(job)
-    run = replace(
-        run, due=at, attempt=run.attempt + 1, retries=run.retries + 1, deaths=0, recovering=False, postponed=False
-    )
+    run = run.retried(at)
     job = replace(job, retry=run)
     limit = next_run.retry_gives_way_at(job, run)
     return job if limit is None or at < limit else None
@@ -199,7 +208,7 @@ def _postpone(job: JobRow, run: Run, delay: int, moved: bool, journal: Journal) 
     due = min(journal.now + delay, LAST_INSTANT)
     if moved and job.enabled:
         job, due = _take_moved_time(job)
-    run = replace(run, due=due, attempt=run.attempt + 1, deaths=0, recovering=False, postponed=True)
+    run = run.put_off(due)
     return replace(job, retry=run) if job.enabled else requeue_event(job, run)
 
 
@@ -209,9 +218,7 @@ def _recover(job: JobRow, run: Run, died: bool, journal: Journal) -> JobRow | No
         if not (job.repeats or run.manual):
             job = replace(job, runs_used=0)  # So `may_run_anew` can tell this from a run that was stopped.
         return end_if_done(job, journal, None if run.manual else JobState.STOPPED)
-    due = min(run.due, journal.now)
-    deaths = run.deaths + 1 if died else run.deaths
-    run = replace(run, due=due, attempt=run.attempt + 1, deaths=deaths, recovering=True)
+    run = run.recovered(journal.now, died=died)
     if run.manual:
         return replace(job, request=run)
     return replace(job, retry=run) if job.enabled else requeue_event(job, run)

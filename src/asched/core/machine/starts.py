@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from asched.base.instants import show, to_timedelta
+from asched.core.machine import backfilling
 from asched.core.machine.endings import break_job, end_if_done, requeue_event
 from asched.core.machine.inputs import Offer, PassOn, finish_with
 from asched.core.machine.journal import Journal
@@ -29,6 +30,8 @@ def offer(job: JobRow, offered: Offer, journal: Journal) -> JobRow | None:
     if (run := job.request) is not None:
         job = replace(job, request=None)
         return end_if_done(job, journal) if is_barred(job, run) else _claim(job, run, offered, journal)
+    if job.backfill is not None and ((regular := next_run.regular_time(job)) is None or regular > now):
+        return _claim(job, backfilling.next_attempt(job.backfill, offered.token), offered, journal)
     if job.retry is not None:
         return _try_again(job, job.retry, offered, journal)
     if job.is_handler and not job.inbox:  # Its end_date has passed.
@@ -65,6 +68,8 @@ def _try_again(job: JobRow, run: Run, offered: Offer, journal: Journal) -> JobRo
     if not job.at_failure_limit and (limit is None or journal.now < limit) and not _is_shut(job, journal.now):
         return _claim(job, run, offered, journal)
     if not (run.recovering or run.postponed):
+        if run.due < offered.resumed_at and not job.at_failure_limit:
+            return _skip(job, run, f"a pause held the retry due at {show(run.due)} until it was too late", journal)
         return end_run(job, run, JobState.FAILED, journal)
     if job.at_failure_limit:
         return break_job(requeue_event(job, run), journal)

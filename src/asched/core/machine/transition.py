@@ -3,11 +3,12 @@
 `transition` is pure. It takes a job, an input and the time, and gives the job as it is afterwards with the effects of
 that. A refusal raises, so it changes nothing. The handlers are in:
 
-    commands   what people and deploys do to a job
-    starts     whether a due job may start
-    runs       manual runs, stops, and what follows an attempt
-    listening  events reaching their listeners
-    endings    how a job breaks, recovers and ends
+    commands     what people and deploys do to a job
+    starts       whether a due job may start
+    runs         manual runs, stops, and what follows an attempt
+    backfilling  runs for past occurrences
+    listening    events reaching their listeners
+    endings      how a job breaks, recovers and ends
 """
 
 from collections.abc import Callable
@@ -15,7 +16,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from asched.core.machine import commands, endings, inputs, listening, runs, starts
+from asched.core.machine import backfilling, commands, endings, inputs, listening, runs, starts
 from asched.core.machine.journal import Journal
 from asched.core.rows import ChainRun, Claim, JobRow, JobState, Rank
 from asched.core.rules import next_run
@@ -33,6 +34,8 @@ HANDLERS: dict[type[inputs.Input], Callable[[JobRow, Any, Journal], JobRow | Non
     inputs.Drop: commands.drop,
     inputs.Reschedule: commands.reschedule,
     inputs.Rewind: commands.rewind,
+    inputs.EndBatch: commands.end_batch,
+    inputs.BeginBackfill: backfilling.begin,
     inputs.Request: runs.request,
     inputs.Withdraw: runs.withdraw,
     inputs.Stop: runs.stop,

@@ -4,12 +4,14 @@ These classes are the stored format. SQL stores keep them as JSON, and leave out
 field or changing a default needs a new format and a migration. So does adding a field, which older code would erase.
 """
 
+from asched.core.rows.batches import BatchCounts, BatchItem, BatchRow, Tally
 from asched.core.rows.chain_runs import ChainCopy, ChainRun, Outcome, StepOf, StepResult
 from asched.core.rows.history import Details, Entry
 from asched.core.rows.jobs import JobRow, Lane, Rank
+from asched.core.rows.limits import Gate, Starts, Turn, Wakeup
 from asched.core.rows.nodes import Lease, NodeRow
 from asched.core.rows.row import Row
-from asched.core.rows.runs import ENDED, AddressedEvent, Claim, EventRow, Holder, JobState, Run, WaitingEvent
+from asched.core.rows.runs import ENDED, AddressedEvent, Backfill, Claim, EventRow, Holder, JobState, Run, WaitingEvent
 from asched.core.rows.specs import (
     AnySpec,
     ChainSpec,
@@ -20,7 +22,9 @@ from asched.core.rows.specs import (
     DefinitionSpec,
     JobSpec,
     LinkedWindow,
+    Pause,
     ProgramSpec,
+    RateLimit,
     RetryPolicy,
     RuleSpec,
     ScheduleSpec,
@@ -33,6 +37,10 @@ __all__ = [
     "ENDED",
     "AddressedEvent",
     "AnySpec",
+    "Backfill",
+    "BatchCounts",
+    "BatchItem",
+    "BatchRow",
     "ChainCopy",
     "ChainRun",
     "ChainSpec",
@@ -45,6 +53,7 @@ __all__ = [
     "Details",
     "Entry",
     "EventRow",
+    "Gate",
     "Holder",
     "JobRow",
     "JobSpec",
@@ -54,17 +63,23 @@ __all__ = [
     "LinkedWindow",
     "NodeRow",
     "Outcome",
+    "Pause",
     "ProgramSpec",
     "Rank",
+    "RateLimit",
     "RetryPolicy",
     "Row",
     "RuleSpec",
     "Run",
     "ScheduleSpec",
+    "Starts",
     "StepOf",
     "StepResult",
     "StepSpec",
+    "Tally",
+    "Turn",
     "Use",
     "WaitingEvent",
+    "Wakeup",
     "WindowSpec",
 ]

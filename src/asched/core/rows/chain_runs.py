@@ -39,6 +39,7 @@ class StepOf(Row, frozen=True):
     root_declared: bool
     run_id: str
     digest: str
+    forced: bool = False  # Whether the run of its outermost job is.
 
 
 class ChainCopy(Row, frozen=True):

@@ -31,3 +31,4 @@ class Entry(Row, frozen=True):
     details: Details | None = None
     step: str | None = None
     job_class: str | None = None  # Its key.
+    batch: str | None = None  # Likewise.

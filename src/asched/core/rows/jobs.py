@@ -3,9 +3,10 @@
 from enum import IntEnum
 
 from asched.base.names import key_of
+from asched.core.rows.batches import BatchCounts, BatchItem
 from asched.core.rows.chain_runs import ChainRun, StepOf
 from asched.core.rows.row import Row
-from asched.core.rows.runs import ENDED, Claim, EventRow, JobState, Run
+from asched.core.rows.runs import ENDED, Backfill, Claim, EventRow, JobState, Run
 from asched.core.rows.specs import Declared, JobSpec
 
 
@@ -18,6 +19,8 @@ class Lane(Row, frozen=True, cache_hash=True):
     destination: str | None = None
     suspect: bool = False  # See `asched.core.rules.suspects`.
     unfit_versions: tuple[str, ...] = ()
+    keyed: bool = False  # Its jobs have a `limit_key`, so claims reach them through their keys' turns.
+    ignores_pauses: bool = False
 
 
 class Rank(IntEnum):
@@ -47,6 +50,8 @@ class JobRow(Row, frozen=True):
     origin: str | None = None  # Such as the trace of the code that made it.
     step: StepOf | None = None
     start_steps: tuple[str, ...] | None = None
+    item: BatchItem | None = None
+    after_batch: BatchCounts | None = None  # The batch that it follows. It waits while that has items pending.
 
     # SCHEDULED while the job is enabled, else why it is not. Unlike `state`, it does not show runs.
     status: JobState = JobState.SCHEDULED
@@ -72,6 +77,7 @@ class JobRow(Row, frozen=True):
     chain_run: ChainRun | None = None
     retry: Run | None = None  # A scheduled run between two attempts.
     request: Run | None = None  # A manual run that waits for a node.
+    backfill: Backfill | None = None
 
     # How it has gone.
     runs_used: int = 0  # Toward `max_runs`.
@@ -121,6 +127,10 @@ class JobRow(Row, frozen=True):
     def is_held(self) -> bool:
         """Whether a blackout has taken it out of the line. The first offer after that has ended puts it back."""
         return self.held_until is not None and self.claim is None and not (self.request and self.request.forced)
+
+    @property
+    def waits_for_batch(self) -> bool:
+        return self.after_batch is not None and self.after_batch.pending > 0
 
     @property
     def under_way(self) -> bool:

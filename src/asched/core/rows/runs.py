@@ -2,7 +2,10 @@
 
 from enum import StrEnum
 
+from msgspec.structs import replace
+
 from asched.core.rows.row import Row
+from asched.schedules.named import Named
 
 
 class JobState(StrEnum):
@@ -59,6 +62,35 @@ class Run(Row, frozen=True):
     postponed: bool = False  # Its last attempt raised RetryAfter.
     superseded: bool = False  # Its one-off job was replaced, so it has no say in that job's future.
     event: EventRow | None = None
+    backfills: bool = False  # Such a run is also `manual`, and not `counted`.
+
+    def retried(self, due: int) -> "Run":
+        attempt, retries = self.attempt + 1, self.retries + 1
+        return replace(self, due=due, attempt=attempt, retries=retries, deaths=0, recovering=False, postponed=False)
+
+    def put_off(self, due: int) -> "Run":
+        return replace(self, due=due, attempt=self.attempt + 1, deaths=0, recovering=False, postponed=True)
+
+    def recovered(self, now: int, *, died: bool) -> "Run":
+        deaths = self.deaths + 1 if died else self.deaths
+        return replace(self, due=min(self.due, now), attempt=self.attempt + 1, deaths=deaths, recovering=True)
+
+
+class Backfill(Row, frozen=True):
+    """Past occurrences that a job is to run. It has a copy of the schedule, so no change to the job alters it."""
+
+    repeat_interval: str | int
+    anchor: int  # The job's start, which the schedule counts from.
+    anchor_given: bool
+    zone: str
+    start: int
+    end: int
+    named: tuple[Named, ...] = ()
+    next_at: int = 0  # The occurrence that is under way, or comes next.
+    left: int = 0  # With that one.
+    due: int = 0
+    retry: Run | None = None  # Its run between two attempts.
+    while_disabled: bool = False  # It was asked of a job that was disabled already.
 
 
 class Holder(StrEnum):

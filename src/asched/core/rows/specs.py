@@ -18,6 +18,18 @@ class RetryPolicy(Row, frozen=True):
     max_delay: int | None = None
 
 
+class RateLimit(Row, frozen=True):
+    count: int
+    per: int
+
+
+class Pause(Row, frozen=True):
+    """The latest pause of a class, or of everything."""
+
+    since: int
+    until: int | None = None
+
+
 class LinkedWindow(Row, frozen=True):
     """A job's copy of a window."""
 
@@ -65,6 +77,7 @@ class JobSpec(Row, frozen=True, tag="job"):
     credential_name: str | None = None
     destination_name: str | None = None
     delay: int | None = None
+    limit_key: str | None = None
     explicit: tuple[str, ...] = ()  # The attributes that are given at asched's default, and so override their task's.
 
     # Set by linking.
@@ -76,6 +89,10 @@ class JobSpec(Row, frozen=True, tag="job"):
     refusal: str | None = None  # Why every run fails without being tried.
     window: LinkedWindow | None = None
     blackouts: tuple[LinkedWindow, ...] = ()
+
+    # Set in the row of a step.
+    chain_arguments: str | None = None  # Those of its chain's job, of which its task takes what it has parameters for.
+    overridable: tuple[str | int, ...] = ()  # The names or positions of the arguments that are only its program's.
 
     @property
     def zone(self) -> str:
@@ -121,6 +138,9 @@ class ClassSpec(Row, frozen=True, tag="class"):
     log_history: int | None = None
     blackout: str | None = None
     comments: str | None = None
+    rate: RateLimit | None = None
+    key_concurrency: int | None = None
+    key_rate: RateLimit | None = None
 
 
 class StepSpec(Row, frozen=True):
@@ -139,6 +159,7 @@ class StepSpec(Row, frozen=True):
     is_chain: bool = False
     refusal: str | None = None
     task_defaults: JobSpec | None = None  # With their blackouts linked.
+    overridable: tuple[str | int, ...] = ()  # As in `JobSpec`.
 
 
 class RuleSpec(Row, frozen=True):
@@ -189,3 +210,4 @@ class DefinitionRow(Row, frozen=True):
     uses: tuple[str, ...] = ()  # The keys of those that it names.
     version: int = 1  # It rises whenever something changes that jobs copy.
     changed_at: int | None = None  # When that was, for as long as some job may still have an older version.
+    pause: Pause | None = None  # Only a class has one.

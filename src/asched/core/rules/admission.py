@@ -1,16 +1,16 @@
 """Which due jobs a node may start. Stores only find jobs and count claims."""
 
-from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from enum import StrEnum, auto
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from asched.core.rows import ClassSpec, DefinitionRow, JobRow, JobSpec, Lane, NodeRow
-from asched.core.rules.lanes import Fit, has_untried_version, serves, should_pass_on
-
-UNLIMITED = 2**31
+from asched.base.instants import FIRST_INSTANT
+from asched.core.rows import Gate, JobRow, JobSpec, Lane, NodeRow, Pause
+from asched.core.rows.limits import key_gate
+from asched.core.rules.lanes import Fit, gate_of, has_untried_version, serves, should_pass_on
+from asched.core.rules.limits import UNLIMITED, Allowance, is_on
 
 
 class Pool(StrEnum):
@@ -36,57 +36,70 @@ class Admission:
         excluded: Collection[str],
         may_start_suspect: bool,
         workers: FreeWorkers,
+        pause: Pause | None,
     ) -> None:
         self._pools, self._free_workers = workers.pools, dict(workers.free)
         self._node, self._nodes, self._excluded = node, nodes, excluded
         self._may_start_suspect = may_start_suspect
-        self._room_in_class: dict[str, int] = {}
+        self._pause, self._is_paused = pause, is_on(pause)
         self._has_other_version: dict[Lane, bool] = {}
         self.classes: set[str] = set()
         """Those that `room` has been asked about."""
+        self.class_pauses: dict[str, Pause | None] = {}
+        self.allowances: dict[Gate, Allowance] = {}
+        """A class has no room until it is in both of these."""
 
     @property
     def uncounted_classes(self) -> set[str]:
-        """They have no room until they are counted."""
-        return self.classes - self._room_in_class.keys()
-
-    def count_classes(
-        self, keys: Collection[str], definitions: Mapping[str, DefinitionRow], claims: Mapping[Lane, int]
-    ) -> None:
-        """`claims` has the number that all nodes hold in each lane."""
-        running = Counter[str | None]()
-        for lane, number in claims.items():
-            running[lane.job_class] += number
-        for key in keys:
-            spec = definitions[key].spec if key in definitions else None
-            if isinstance(spec, ClassSpec) and spec.max_concurrency is not None:
-                self._room_in_class[key] = max(0, spec.max_concurrency - running[key])
-            else:
-                self._room_in_class[key] = UNLIMITED
+        return self.classes - self.class_pauses.keys()
 
     def room(self, lane: Lane) -> int:
-        """How many more jobs of this lane may start."""
+        """How many more jobs of this lane may start, whatever their keys' own limits say."""
         if not serves(self._node, lane, self._nodes) or lane.declared_job in self._excluded:
             return 0
-        if lane.suspect and not self._may_start_suspect:
+        if (lane.suspect and not self._may_start_suspect) or (self._is_paused and not lane.ignores_pauses):
             return 0
         room = self._free_workers[self._pools[lane.task]] if lane.task in self._pools else UNLIMITED
-        if lane.job_class is None:
-            return room
-        self.classes.add(lane.job_class)
-        return min(room, self._room_in_class.get(lane.job_class, 0))
+        return room if lane.job_class is None else min(room, self._room_in_class(lane, lane.job_class))
 
-    def still_has_room(self, lane: Lane) -> bool:
-        """For a lane that had room. Lanes share a class's limit, the workers, and the one place for a suspect."""
-        return (lane.job_class is None and not lane.suspect and lane.task not in self._pools) or self.room(lane) > 0
+    def _room_in_class(self, lane: Lane, job_class: str) -> int:
+        self.classes.add(job_class)
+        if job_class not in self.class_pauses or (is_on(self.class_pauses[job_class]) and not lane.ignores_pauses):
+            return 0
+        if lane.task is None:  # It is a chain, whose steps are counted.
+            return UNLIMITED
+        room = self.allowances[job_class].room
+        return room if lane.keyed else min(room, self.allowances[key_gate(job_class, None)].room)
 
-    def admit(self, lane: Lane) -> None:
+    def room_without_key(self, lane: Lane) -> int:
+        return 0 if lane.keyed else self.room(lane)
+
+    def still_has_room(self, job: JobRow) -> bool:
+        """For a job that had room. Jobs share limits, the workers, and the one place for a suspect."""
+        lane = job.lane
+        if lane.job_class is None and not lane.suspect and lane.task not in self._pools:
+            return True
+        return self.room(lane) > 0 and (not lane.keyed or self.allowances[gate_of(job) or ""].room > 0)
+
+    def admit(self, job: JobRow) -> None:
+        lane = job.lane
         if lane.task in self._pools:
             self._free_workers[self._pools[lane.task]] -= 1
         if lane.suspect:
             self._may_start_suspect = False
         if lane.job_class is not None:
-            self._room_in_class[lane.job_class] -= 1
+            self.allowances[lane.job_class].admitted += 1
+            self.allowances[gate_of(job) or ""].admitted += 1
+
+    def resumed_at(self, lane: Lane) -> int:
+        """When the last pause that held this lane ended."""
+        pauses = (self._pause, self.class_pauses.get(lane.job_class or ""))
+        return max((pause.until for pause in pauses if pause and pause.until is not None), default=FIRST_INSTANT)
+
+    def next_opening(self) -> int | None:
+        """When a class that has due jobs, and has used up a rate, may start one again. Keys have turns for that."""
+        gates = (gate for key in self.classes for gate in (key, key_gate(key, None)))
+        return min((at for gate in gates if (at := self.allowances[gate].opens_at) is not None), default=None)
 
     def version_to_pass_on(self, job: JobRow, fit_of: Callable[[JobSpec], Fit]) -> str | None:
         """This node's version of the job's task, if the job is better left to another version."""

@@ -12,7 +12,8 @@ from functools import lru_cache
 from hashlib import blake2b
 
 from asched.base.names import key_of
-from asched.core.rows import Holder, JobRow, JobState, Lane, NodeRow
+from asched.core.rows import Gate, Holder, JobRow, JobState, Lane, NodeRow
+from asched.core.rows.limits import key_gate
 from asched.core.rules.suspects import is_suspect
 
 WITH_FIELDS = "+"  # In front of the version of a task whose annotations name fields, as a model does.
@@ -41,12 +42,30 @@ def lane_of(job: JobRow) -> Lane:
         declared_job = job.key
     elif job.step is not None and job.step.root_declared:
         declared_job = job.step.root_key
-    if holder_of(job) is not Holder.NODE:
-        return Lane(declared_job=declared_job)
     spec = job.spec
+    is_forced = (job.request is not None and job.request.forced) or (job.step is not None and job.step.forced)
+    if holder_of(job) is not Holder.NODE:
+        # A pause keeps a chain from beginning. In one that is under way, deadlines pass and steps listen for events.
+        if is_forced or job.claim is not None or job.step is not None:
+            return Lane(declared_job=declared_job, ignores_pauses=True)
+        return Lane(declared_job=declared_job, job_class=spec.job_class and key_of(spec.job_class))
     return _shared_lane(
-        spec.job_action, declared_job, spec.job_class, spec.destination_name, is_suspect(job), job.unfit_versions
+        spec.job_action,
+        declared_job,
+        spec.job_class,
+        spec.destination_name,
+        is_suspect(job),
+        job.unfit_versions,
+        spec.limit_key is not None and spec.job_class is not None,
+        is_forced,
     )
+
+
+def gate_of(job: JobRow) -> Gate | None:
+    """That of its key, if it is in a class."""
+    if job.lane.job_class is None:
+        return None
+    return key_gate(job.lane.job_class, job.spec.limit_key if job.lane.keyed else None)
 
 
 @lru_cache(maxsize=65_536)
@@ -57,6 +76,8 @@ def _shared_lane(
     destination: str | None,
     suspect: bool,
     unfit_versions: tuple[str, ...],
+    keyed: bool,
+    ignores_pauses: bool,
 ) -> Lane:
     """The cache lets a million jobs share one object."""
     return Lane(
@@ -66,6 +87,8 @@ def _shared_lane(
         destination and key_of(destination),
         suspect,
         unfit_versions,
+        keyed,
+        ignores_pauses,
     )
 
 

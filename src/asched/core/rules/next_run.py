@@ -6,7 +6,7 @@ from hashlib import blake2b
 from msgspec.structs import replace
 
 from asched.base.instants import DAY, LAST_INSTANT, MINUTE, SECOND
-from asched.core.rows import JobRow, JobSpec, RetryPolicy, Run
+from asched.core.rows import JobRow, JobSpec, JobState, RetryPolicy, Run
 from asched.errors import InvalidValueError
 from asched.schedules import canonical, is_expression, never_fires, timetable
 from asched.schedules.timetable import Timetable
@@ -17,7 +17,8 @@ START_GRACE = MINUTE  # A start_date this recent counts as now.
 WRONG_CLOCK = DAY  # A clock that is set back by more than this was wrong before.
 
 
-def _start(job: JobRow) -> int:
+def start_of(job: JobRow) -> int:
+    """What its schedule counts from."""
     if job.spec.start_date is not None:
         return job.spec.start_date
     return job.created if job.spec.window is None else job.spec.window.start
@@ -26,7 +27,7 @@ def _start(job: JobRow) -> int:
 def _timetable(job: JobRow) -> Timetable:
     spec = job.spec
     assert spec.repeat_interval is not None
-    return timetable(spec.repeat_interval, _start(job), spec.start_date is not None, spec.zone, spec.named)
+    return timetable(spec.repeat_interval, start_of(job), spec.start_date is not None, spec.zone, spec.named)
 
 
 def allows(spec: JobSpec, at: int) -> bool:
@@ -43,7 +44,7 @@ def check_fires(job: JobRow, now: int) -> None:
         table = _timetable(job)
         if table.drifts:
             table.after(now)  # It raises if the time is not in the future.
-        elif table.after(_start(job) - 1) is None:
+        elif table.after(start_of(job) - 1) is None:
             raise never_fires(spec.repeat_interval)
     except InvalidValueError as error:
         raise error.about(f"Job {job.name!r}") from None
@@ -107,7 +108,7 @@ def drifts(job: JobRow) -> bool:
 
 def plan_once(job: JobRow, not_before: int | None = None) -> JobRow:
     """Makes a one-off job's start its next run."""
-    at = _start(job) if not_before is None else max(_start(job), not_before)
+    at = start_of(job) if not_before is None else max(start_of(job), not_before)
     return set_next(job, at if allows(job.spec, at) else None)
 
 
@@ -123,7 +124,7 @@ def plan_repeats(job: JobRow, now: int) -> JobRow:
     if job.is_handler:  # A handler has no occurrences. Its `next_at` is when it stops listening.
         end = LAST_INSTANT if job.spec.end_date is None else job.spec.end_date
         return set_next(job, end if end >= now or job.inbox else None)
-    start = _start(job) if drifts(job) else job.spec.start_date
+    start = start_of(job) if drifts(job) else job.spec.start_date
     floor = now
     if start is not None and now - START_GRACE < start < now:
         floor = start
@@ -220,26 +221,42 @@ def next_start(job: JobRow) -> int | None:
 def next_run_date(job: JobRow) -> int | None:
     """The next start as users are shown it, by the API and by the SQL views."""
     waits_for_event = job.is_handler and not job.inbox and job.retry is None
-    if waits_for_event or not job.enabled:
+    if waits_for_event or job.waits_for_batch or not job.enabled:
         return None
     return next_start(job)
 
 
+def backfill_time(job: JobRow) -> int | None:
+    """When its backfill next wants a node. That waits for a regular run's retries, and while the job is turned off."""
+    backfill = job.backfill
+    if backfill is None or job.retry is not None or job.status is JobState.BROKEN:
+        return None
+    if job.status is JobState.DISABLED and not backfill.while_disabled:
+        return None
+    return backfill.due
+
+
+def regular_time(job: JobRow) -> int | None:
+    """When the job's own schedule next wants a node."""
+    if not job.enabled or job.waits_for_batch:
+        return None
+    start = next_start(job)
+    assert start is not None or job.backfill is not None, f"an enabled job waits for nothing: {job}"
+    return None if start == NEVER else start
+
+
 def due_time(job: JobRow) -> int | None:
-    """When a node is to be offered a job that is not running: for a manual run or a scheduled one."""
+    """When a node is to be offered a job that is not running: for a manual run, a scheduled one or a backfill."""
+    due: int | None
     if job.request is not None:
         due = job.request.due
         if job.request.forced:
             return due
-    elif job.enabled:
-        start = next_start(job)
-        assert start is not None, f"an enabled job waits for nothing: {job}"
-        if start == NEVER:
-            return None
-        due = start
     else:
-        return None
-    return due if job.held_until is None else max(due, job.held_until)
+        due = regular_time(job)
+        if job.backfill is not None and (backfill_due := backfill_time(job)) is not None:
+            due = backfill_due if due is None else min(due, backfill_due)
+    return due if due is None or job.held_until is None else max(due, job.held_until)
 
 
 def clock_mark(job: JobRow) -> int | None:

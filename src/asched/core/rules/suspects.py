@@ -15,6 +15,8 @@ MAX_DEATHS = 3
 def is_suspect(job: JobRow) -> bool:
     """It goes by the run that is in flight, or else by the one that comes next."""
     run = (job.request or job.retry) if job.claim is None else job.claim.run
+    if run is None and job.backfill is not None:
+        run = job.backfill.retry
     return run is not None and run.deaths >= MAX_DEATHS - 1
 
 

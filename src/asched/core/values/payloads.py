@@ -129,7 +129,12 @@ def check_no_gaps(text: str) -> None:
     if "$undefined" not in text:  # This saves decoding in the usual case.
         return
     arguments = decode(text)
-    if isinstance(arguments, list) and GAP in arguments:
+    if isinstance(arguments, list):
+        check_no_gaps_in(arguments)
+
+
+def check_no_gaps_in(arguments: list[Any]) -> None:
+    if GAP in arguments:
         raise IncompleteError(f"argument {arguments.index(GAP) + 1} has no value. Give it one.", code=27457)
 
 

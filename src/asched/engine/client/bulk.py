@@ -113,18 +113,25 @@ async def purge_in_pages(
             return total
 
 
+async def purge_batches(session: Session, pacer: Pacer, through: int, connection: object = None) -> None:
+    while await session.write(purging.purge_batches, through, connection=connection, wake=False) == purging.PAGE:
+        await pacer.between_writes()
+
+
 async def purge_log(session: Session, older_than: int, name: str | None, connection: object) -> int:
     through = session.now() - older_than
     purge = partial(purge_in_pages, session, Pacer(session, connection), through=through, connection=connection)
     if name is None:
-        classes = await _look(session, connection, purging.history_kept_by_class)
-        return sum([await purge(purging.purge_class, key) for key in classes])
-    if await _look(session, connection, purging.is_class, name):
+        classes = await look(session, connection, purging.history_kept_by_class)
+        deleted = sum([await purge(purging.purge_class, key) for key in classes])
+        await purge_batches(session, Pacer(session, connection), through, connection)
+        return deleted
+    if await look(session, connection, purging.is_class, name):
         return await purge(purging.purge_class, key_of(name))
     return await purge(purging.purge_job, key_of(name))
 
 
-async def _look(
+async def look(
     session: Session, connection: object, operation: Callable[[Reading, *Ts], Coroutine[Any, Any, T]], *args: *Ts
 ) -> T:
     """A read that sees what the transaction of the caller's `connection` has written, if there is one."""
@@ -139,7 +146,7 @@ async def change_matching(
     """Says how many jobs it has changed, or with `dry_run`, how many match."""
     began, pacer, total, before = session.now(), Pacer(session, connection), 0, None
     while True:
-        ids, before = await _look(session, connection, matching.find_page, change, wanted, before)
+        ids, before = await look(session, connection, matching.find_page, change, wanted, before)
         if dry_run:
             total += len(ids)
         elif ids:

@@ -87,7 +87,10 @@ class Session:
         # A task may change the working directory later.
         self.address = MEMORY if settings.store == MEMORY else absolute(settings.store)
         self.store = self.world.store(self.address, owner)
-        self.caller = Caller(registry, {}, self.world.random(), self.is_live)
+        store_clock = self.now if self.address == MEMORY and settings.clock is not None else self.system_now
+        self.caller = Caller(
+            registry, {}, self.world.random(), self.is_live, None if self.store.shared else store_clock
+        )
         self.node: LocalNode | None = None
         self.waiters = Waiters()
         self.loop: asyncio.AbstractEventLoop | None = asyncio._get_running_loop()

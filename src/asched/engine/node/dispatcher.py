@@ -18,7 +18,7 @@ from asched.engine.node.timers import Timers
 from asched.engine.world import Suspended
 from asched.errors import StoreError
 from asched.operations.node import membership
-from asched.operations.node.claims import Claimed, Wanted
+from asched.operations.node.claims import Claimed, OvertakenError, Wanted
 from asched.operations.node.cycle import BATCH, Cycle, CycleResult, Found, Known, Members, apply_reports, run_cycle
 from asched.operations.unit_of_work import UnitOfWork
 from asched.stores.protocol import LockedError
@@ -47,7 +47,8 @@ class Dispatcher:
 
         # What earlier cycles have found.
         self._members = Members()
-        self._classes: set[str] = set()
+        self._classes: dict[str, int] = {}
+        self._was_overtaken = False
         self._peers: list[Lease] | None = None
         self._rewound_at_offset: int | None = None
         self._last_offset = self._timers.offset()
@@ -228,6 +229,10 @@ class Dispatcher:
             result = await self._session.write(
                 run_cycle, self._node, cycle, self.runner.results, patience=_CYCLE_PATIENCE, wake=False
             )
+        except OvertakenError:
+            self._was_overtaken = True
+            self.reconcile_soon()
+            return
         except LockedError:
             if self._is_locked_out_for_long():
                 raise
@@ -235,7 +240,7 @@ class Dispatcher:
             await self._try_deferred_reports()
             self.reconcile_soon()
             return
-        self._locked_out_since = None
+        self._locked_out_since, self._was_overtaken = None, False
         del self._reports.ready[: len(cycle.reports)]
         self.health.cycle_worked(sent_heartbeat=cycle.heartbeat)
         if cycle.mark_draining:
@@ -250,7 +255,7 @@ class Dispatcher:
         if settings.execute and not self.is_leaving and self._claims_from is None:
             slots = max(0, min(BATCH, settings.max_concurrency - len(attempts)))
             workers = FreeWorkers(self._node.registry.pools, dict(self.runner.workers.free))
-            wanted = Wanted(slots, workers, not self.runner.suspects, self._classes)
+            wanted = Wanted(slots, workers, not self.runner.suspects, self._classes, self._was_overtaken)
             rewind = self._rewound_at_offset is None or abs(offset - self._rewound_at_offset) > MINUTE
         if self._wants_reconcile:
             self._wants_reconcile = False
@@ -280,6 +285,8 @@ class Dispatcher:
         if result.claimed is not None:
             self._start(result.claimed)
             self._housekeeping.purge_if_due(self._timers.elapsed())
+        if result.has_added_starts:
+            self._housekeeping.expire_starts_in_time()
         if result.has_changed_definitions:
             self._housekeeping.relink_soon()
         if result.has_outbox and self._node.settings.execute:
@@ -293,7 +300,7 @@ class Dispatcher:
             self.reconcile_soon()
         if self._reports.ready or result.has_more_to_rewind:
             self.wake()
-        self._timers.set_alarm(result.next_due)
+        self._timers.set_alarm(None if result.claimed is None else result.claimed.next_due)
         # A lease matters only while there is a run to lose and another node to take it.
         if self._peers and (self.runner.attempts or any(peer.expects_heartbeats for peer in self._peers)):
             self.heartbeats_needed.set()

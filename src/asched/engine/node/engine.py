@@ -125,6 +125,7 @@ class Engine:
         stack.callback(self._reader.close)
         self._in_background(stack, session.store.watch(dispatcher.reconcile_soon))
         self._in_background(stack, housekeeping.keep_purging())
+        self._in_background(stack, housekeeping.keep_expiring_starts())
         self._in_background(stack, housekeeping.keep_relinking())
         self._in_background(stack, housekeeping.keep_emptying_outbox())
         await self._start_heartbeats(stack, dispatcher)

@@ -7,6 +7,7 @@ from itertools import count
 
 from asched.base.instants import to_micros
 from asched.base.names import key_of
+from asched.core.chains.arguments import from_chain
 from asched.core.machine.inputs import Offer
 from asched.core.rows import JobSpec, Lease, NodeRow
 from asched.core.rules.lanes import Fit, task_version
@@ -48,7 +49,8 @@ class Node:
         """How well this node's code takes a job: its arguments, and its credential."""
         if spec.credential_name is not None and self.settings.credential_named(spec.credential_name) is None:
             return Fit.NONE
-        return self.registry.tasks[key_of(spec.job_action)].fit(spec.arguments, with_event=spec.event is not None)
+        task = self.registry.tasks[key_of(spec.job_action)]
+        return task.fit(spec.arguments, with_event=spec.event is not None, from_chain=from_chain(spec))
 
     def heartbeat_time(self) -> int | None:
         """Where no other process looks on, an idle node sends no heartbeats, so their time would say nothing."""

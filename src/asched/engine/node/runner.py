@@ -9,6 +9,7 @@ from typing import Any
 
 from asched.base.instants import SECOND, to_datetime, to_micros, to_timedelta
 from asched.base.names import key_of
+from asched.core.chains.arguments import from_chain
 from asched.core.machine.inputs import Ending, Input, Overrun, Progress, TimeOut
 from asched.core.rows import EventRow, JobRow
 from asched.core.rules.deadlines import Deadline, deadlines_of, outcome_at
@@ -173,7 +174,7 @@ class Runner:
 
     async def _call(self, attempt: Attempt, task: Task, body: Body) -> Any:
         spec = attempt.job.spec
-        arguments = task.call_for(spec.arguments, attempt.context.event if spec.event else None)
+        arguments = task.call_for(spec.arguments, attempt.context.event if spec.event else None, from_chain(spec))
         if not body.is_async:
             attempt.in_thread = not (body.in_process and self._world.starts_processes)
         try:

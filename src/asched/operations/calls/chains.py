@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from msgspec.structs import replace
+
 from asched.base.names import key_of
 from asched.core.chains.plan import Plan
 from asched.core.chains.step_states import StepState
@@ -28,12 +30,13 @@ _STATE = re.compile(r"(NOT_STARTED|SUCCEEDED|FAILED)|FAILED_-?([0-9]{1,9})")
 
 
 async def run_chain(
-    work: UnitOfWork, chain: str, start_steps: Sequence[str] | None, job_name: str | None, zone: str, origin: str | None
+    work: UnitOfWork, given: JobSpec, start_steps: Sequence[str] | None, job_name: str | None, origin: str | None
 ) -> str:
+    chain = given.job_action
     if key_of(chain) in work.caller.declared:
         await library_for(work, [JobSpec(chain)])  # So that it is made if the store lacks it.
     row = await find_chain(work.tx, chain)
-    written = JobSpec(row.name, default_zone=zone)
+    written = replace(given, job_action=row.name)
     library = await library_for(work, [written])
     plan = Plan(library.chains(row.name, to_run=True)[row.key])
     for step in start_steps or ():

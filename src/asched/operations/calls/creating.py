@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from asched.base.names import key_of
 from asched.core.definitions.kinds import Definition, kind_name
-from asched.core.definitions.linking import Renew
+from asched.core.definitions.linking import Renew, actions_in
 from asched.core.definitions.task_defaults import FROM_TASK
 from asched.core.machine.endings import may_run_anew
 from asched.core.machine.inputs import Replace
-from asched.core.rows import Declaration, Declared, DefinitionRow, JobRow, JobSpec, ProgramSpec
+from asched.core.rows import ChainSpec, Declaration, Declared, DefinitionRow, JobRow, JobSpec
 from asched.core.rules.next_run import waiting_since
-from asched.errors import AlreadyExistsError, SchedulerError
+from asched.errors import AlreadyExistsError, InvalidValueError, SchedulerError
 from asched.operations.catalog import definitions
 from asched.operations.catalog.definitions import Strictness
 from asched.operations.catalog.relinking import give_spec
@@ -52,6 +52,7 @@ async def submit_unnamed(work: UnitOfWork, submitted: Sequence[Submitted]) -> li
         assert isinstance(job.spec, JobSpec)
         try:
             spec = library.link(job.name, job.spec, job.enabled)
+            _refuse_past_catch_up(job.name, spec, work.now)
             work.create(JobRow(job_id, name, key_of(name), work.now, spec, None, work.caller.salt, origin), job.enabled)
             outcomes.append(name)
         except SchedulerError as refusal:
@@ -61,12 +62,25 @@ async def submit_unnamed(work: UnitOfWork, submitted: Sequence[Submitted]) -> li
     return outcomes
 
 
+def _refuse_past_catch_up(name: str, spec: JobSpec, now: int) -> None:
+    if spec.catch_up and spec.repeat_interval is not None and spec.end_date is not None and spec.end_date < now:
+        raise InvalidValueError(
+            f"Job {name!r} would never run: its end_date has passed, and catch_up makes up only for runs that were "
+            "missed while the job existed. Create it with enabled=False and no catch_up, then call backfill."
+        )
+
+
 async def check_program_arguments(reading: Reading, given: Sequence[Definition]) -> None:
-    """Only the store knows which task a program runs, and only the call has the values as they were given."""
+    """Only the store knows which tasks a program or a chain runs, and only the call has the values as given."""
     code = reading.caller.code
-    rows = await reading.tx.definitions(code.programs_named(given))
-    stored = {key: row.spec.program_action for key, row in rows.items() if isinstance(row.spec, ProgramSpec)}
-    code.check_program_arguments(given, stored)
+    stored: dict[str, DefinitionRow] = {}
+    keys = code.programs_named(given)
+    while keys:
+        rows = await reading.tx.definitions(keys)
+        stored |= rows
+        chains = [row.spec for row in rows.values() if isinstance(row.spec, ChainSpec)]
+        keys = {key for chain in chains for key in actions_in(chain)} - stored.keys()
+    code.check_program_arguments(given, {key: row.spec for key, row in stored.items()})
 
 
 async def create(
@@ -101,6 +115,7 @@ async def create(
             give_spec(work, old, Replace(spec, new.enabled, declared.get(key)))
         else:
             spec = library.link(new.name, new.spec, new.enabled)
+            _refuse_past_catch_up(new.name, spec, work.now)
             work.create(JobRow(ids[key], new.name, key, work.now, spec, None, work.caller.salt, origin), new.enabled)
     await definitions.propagate(work, saved, strictness)
     return set(wanted)

@@ -1,7 +1,9 @@
-"""Deletes history, a page at a time."""
+"""Deletes history and what expires like it, a page at a time."""
 
 from asched.base.names import key_of
 from asched.core.rows import ClassSpec
+from asched.core.rules.next_run import WRONG_CLOCK
+from asched.operations.limits import store_now
 from asched.operations.lookup import last_id
 from asched.operations.unit_of_work import Reading, UnitOfWork
 from asched.stores.protocol import Position
@@ -34,3 +36,20 @@ async def purge_class(
 
 async def purge_job(work: UnitOfWork, key: str, through: int, after: Position | None) -> tuple[int, Position | None]:
     return await work.tx.purge_job(key, through, after, PAGE)
+
+
+async def purge_batches(work: UnitOfWork, through: int) -> int:
+    return await work.tx.purge_batches(through, PAGE)
+
+
+async def purge_starts(work: UnitOfWork) -> int:
+    """Those that rates no longer count, and those that a wrong clock has put far in the future."""
+    now = await store_now(work)
+    return await work.tx.purge_starts(now, now + WRONG_CLOCK, PAGE)
+
+
+async def time_left_of_starts(reading: Reading) -> tuple[int, int] | None:
+    if (expiry := await reading.tx.expiry_of_starts()) is None:
+        return None
+    now = await store_now(reading)
+    return expiry[0] - now, expiry[1] - now

@@ -1,8 +1,10 @@
-"""Asks for a manual run, stops a run, and looks for the end of one."""
+"""Asks for a manual run or a backfill, stops a run, and looks for the end of one."""
 
 from asched.base.names import key_of
-from asched.core.machine.inputs import Request, Stop, Withdraw
+from asched.core.machine.inputs import BeginBackfill, Request, Stop, Withdraw
+from asched.core.machine.transition import transition
 from asched.core.rows import ENDED, Claim, Entry, JobRow, JobState
+from asched.core.rules import backfills
 from asched.core.rules.lanes import missing_node
 from asched.errors import StateError
 from asched.operations.calls.chains import find_job_or_step
@@ -28,6 +30,21 @@ async def request_run(work: UnitOfWork, name: str, request: Request, needs_node:
     work.apply(job, request)
     if needs_node and (refusal := await _why_it_cannot_run(work, job, leaving)):
         raise StateError(refusal)
+
+
+async def count_backfill(reading: Reading, name: str, start: int, end: int) -> int:
+    """Refuses what `begin_backfill` would."""
+    job = await find_job(reading.tx, name)
+    backfill = backfills.plan(job, start, end, reading.now)
+    transition(job, BeginBackfill(backfill), reading.now)
+    return backfill.left
+
+
+async def begin_backfill(work: UnitOfWork, name: str, start: int, end: int) -> int:
+    job = await find_job(work.tx, name)
+    backfill = backfills.plan(job, start, end, work.now)
+    work.apply(job, BeginBackfill(backfill))
+    return backfill.left
 
 
 async def withdraw_request(work: UnitOfWork, name: str, run_key: str) -> None:
@@ -61,7 +78,9 @@ async def _is_on_a_dead_node(reading: Reading, claim: Claim) -> bool:
 
 
 def has_job_ended(job: JobRow | None) -> bool:
-    return job is None or (job.request is None and (job.state in ENDED or job.state is JobState.BROKEN))
+    if job is None:
+        return True
+    return job.request is None and (job.state is JobState.BROKEN or (job.state in ENDED and job.backfill is None))
 
 
 async def look_for_last_run(reading: Reading, name: str) -> Recorded | None:

@@ -10,7 +10,7 @@ from asched.base.names import key_of
 from asched.core.definitions.kinds import kind_name
 from asched.core.definitions.linking import copied_by_jobs, dropped_program
 from asched.core.machine.inputs import Disable, Update
-from asched.core.rows import ChainSpec, DefinitionRow, JobRow, ProgramSpec
+from asched.core.rows import ChainSpec, ClassSpec, DefinitionRow, JobRow, ProgramSpec, Wakeup
 from asched.errors import NotFoundError, StateError
 from asched.operations.catalog import relinking
 from asched.operations.catalog.relinking import UncheckedJobs
@@ -53,7 +53,13 @@ async def save(
             row = replace(row, version=version, changed_at=work.now)
         saved.append((old, row))
     await work.tx.save_definitions(saved)
+    if wakeups := [Wakeup(row.key) for old, row in saved if old and _key_limits(old) != _key_limits(row)]:
+        await work.tx.add_wakeups(wakeups)
     return [row for _, row in saved]
+
+
+def _key_limits(row: DefinitionRow) -> object:
+    return (row.spec.key_concurrency, row.spec.key_rate) if isinstance(row.spec, ClassSpec) else None
 
 
 async def propagate(work: UnitOfWork, rows: Sequence[DefinitionRow], strictness: Strictness) -> None:

@@ -1,19 +1,27 @@
 """Claims due jobs for a node."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from asched.base.instants import FIRST_INSTANT
 from asched.core.machine.inputs import Break, Offer, PassOn
-from asched.core.rows import JobRow, JobSpec, NodeRow, Rank
+from asched.core.rows import JobRow, JobSpec, NodeRow, Rank, Turn
+from asched.core.rows.limits import class_of, key_gate, limit_key_of
 from asched.core.rules.admission import Admission, FreeWorkers
 from asched.core.rules.deadlines import passed_deadlines
 from asched.core.rules.lanes import Fit
+from asched.core.rules.limits import NO_LIMITS
+from asched.core.rules.turns import in_order
 from asched.errors import InvalidValueError
 from asched.operations.catalog.relinking import without_stale
 from asched.operations.effects.flush import flush
+from asched.operations.limits import StoredClass, allowances, class_gates, classes_named
+from asched.operations.node.keys import KeysInTurn, take_wakeups
 from asched.operations.unit_of_work import UnitOfWork
+from asched.stores.protocol import Versions
 
 _WITHOUT_SLOTS = 100  # How many chains to start or wake at a time when no slot is free.
 
@@ -33,54 +41,156 @@ class Wanted(Struct, gc=False):
     slots: int
     workers: FreeWorkers
     may_start_suspect: bool
-    classes: set[str]
-    """Those that had due jobs the last time, and likely have some again."""
+    classes: Mapping[str, int]
+    """Those that had due jobs the last time, and likely have some again.
+
+    With each comes the time at which this node last started one of its jobs with no key, which is their turn.
+    """
+    lock_classes: bool
+    """Whether to lock them before they are counted, since the last claim was overtaken."""
 
 
 class Claimed(Struct, gc=False):
     jobs: list[JobRow]
-    classes: set[str]
+    classes: dict[str, int]
+    next_due: int | None
     has_filled_slots: bool
     """Whether it took as many as it wanted, so that more may be due."""
     has_loose_ends: bool
     """Whether it changed something that may have made more due, such as by starting a chain."""
 
 
-async def claim(
-    work: UnitOfWork, node: ClaimingNode, nodes: Sequence[NodeRow], wanted: Wanted, *, may_be_stale: bool
-) -> Claimed:
-    admission = Admission(node.row, nodes, node.excluded, wanted.may_start_suspect, wanted.workers)
-    limit, last = (wanted.slots, Rank.PRIORITY_5) if wanted.slots else (_WITHOUT_SLOTS, Rank.WITHOUT_SLOT)
-    uncounted = wanted.classes
-    while True:
-        if uncounted:
-            claims = await work.tx.claims_by_lane()
-            admission.count_classes(uncounted, await work.tx.definitions(uncounted), claims)
-        due = await work.tx.due_jobs(work.now, admission.room, limit, last)
-        uncounted = admission.uncounted_classes
-        if not uncounted:
-            break
+class OvertakenError(Exception):
+    """Another node has meanwhile used the room that a claim had counted on. Claim again."""
 
-    candidates = await without_stale(work, due) if may_be_stale and due else due
-    started = []
-    for job in _ready_to_offer(candidates, work.now):
-        if not admission.still_has_room(job.lane):
-            continue
-        if (version := admission.version_to_pass_on(job, node.fit)) is not None:
-            work.apply(job, PassOn(version))
-            continue
-        try:
-            after = work.apply(job, node.offer(work.now))
-        except InvalidValueError as error:  # Such as a window in a zone that this machine does not know.
-            after = work.apply(job, Break(str(error).splitlines()[0]))
-        if after is not None and after.claim is not None and after.claim.node is not None:
-            started.append(after)
-            admission.admit(job.lane)
 
-    delivered_before = work.events_delivered
-    await flush(work)
-    has_loose_ends = len(started) < len(due) or work.events_delivered > delivered_before
-    return Claimed(started, admission.classes, len(due) == limit, has_loose_ends)
+class Claimer:
+    """One claim. A node counts a class's room with no lock. It takes one only to `confirm`, just before it commits."""
+
+    def __init__(
+        self, work: UnitOfWork, node: ClaimingNode, nodes: Sequence[NodeRow], wanted: Wanted, versions: Versions
+    ) -> None:
+        self._work, self._node, self._wanted, self._versions = work, node, wanted, versions
+        self._admission = Admission(
+            node.row, nodes, node.excluded, wanted.may_start_suspect, wanted.workers, versions.pause
+        )
+        self._classes: dict[str, StoredClass] = {}
+        self._has_keys = versions.has_turns or versions.has_wakeups
+
+    async def claim(self) -> Claimed:
+        work, slots = self._work, self._wanted.slots
+        limit, last = (slots, Rank.PRIORITY_5) if slots else (_WITHOUT_SLOTS, Rank.WITHOUT_SLOT)
+        has_loose_ends = self._versions.has_wakeups and await take_wakeups(work)
+        due, first_turns = await self._find(limit, last)
+        keys = None
+        if first_turns:
+            keys = KeysInTurn(work, self._admission, first_turns, limit)
+            due = self._in_order(due + await keys.read_jobs(self._classes, last), keys)
+
+        candidates = await without_stale(work, due) if self._versions.has_changed_definitions and due else due
+        started, offered = self._offer(_ready_to_offer(candidates, work.now))
+        delivered_before = work.events_delivered
+        await flush(work)
+        has_free_slot = len(started) < limit
+        if keys is not None and await keys.end_turns() and has_free_slot:
+            has_loose_ends = True
+        if offered > len(started) or (has_free_slot and len(started) < len(due)):
+            has_loose_ends = True
+        return Claimed(
+            started,
+            self._turns_without_key() if self._admission.classes else {},
+            await self._next_due(),
+            len(due) >= limit,
+            has_loose_ends or work.events_delivered > delivered_before,
+        )
+
+    async def _find(self, limit: int, last: Rank) -> tuple[list[JobRow], list[Turn]]:
+        """The first due jobs with no key, and the first turns. A class is counted once it turns out to have any."""
+        tx, now, admission = self._work.tx, self._work.now, self._admission
+        uncounted: Collection[str] = self._wanted.classes
+        while True:
+            if uncounted:
+                await self._count(uncounted)
+            due = await tx.due_jobs(now, admission.room_without_key, limit, last)
+            first_turns = await tx.due_turns(now, admission.room, limit, last) if self._has_keys else []
+            uncounted = admission.uncounted_classes
+            if not uncounted:
+                return due, first_turns
+
+    async def _count(self, keys: Collection[str]) -> None:
+        if self._wanted.lock_classes:
+            await self._work.tx.lock_classes(keys)
+        classes = await classes_named(self._work, keys)
+        self._classes |= classes
+        self._admission.class_pauses |= {key: each.pause for key, each in classes.items()}
+        self._admission.allowances |= await allowances(self._work, class_gates(keys), classes)
+
+    def _in_order(self, jobs: list[JobRow], keys: KeysInTurn) -> list[JobRow]:
+        """It leaves out those that would overtake a job of a higher priority, which the next claim reads."""
+        if keys.unread_from is not None:
+            jobs = [job for job in jobs if job.rank <= keys.unread_from]
+        without_key = {key_gate(key, None): self._wanted.classes.get(key, FIRST_INSTANT) for key in self._classes}
+        return in_order(jobs, keys.times | without_key)
+
+    def _offer(self, jobs: Sequence[JobRow]) -> tuple[list[JobRow], int]:
+        """Gives those that have started, and how many it has changed in any way."""
+        work, node, admission = self._work, self._node, self._admission
+        started: list[JobRow] = []
+        offered = 0
+        for job in jobs:
+            if started and len(started) == self._wanted.slots:
+                break
+            if not admission.still_has_room(job):
+                continue
+            offered += 1
+            if (version := admission.version_to_pass_on(job, node.fit)) is not None:
+                work.apply(job, PassOn(version))
+                continue
+            offer = node.offer(work.now)
+            if job.retry is not None:
+                offer = replace(offer, resumed_at=admission.resumed_at(job.lane))
+            try:
+                after = work.apply(job, offer)
+            except InvalidValueError as error:  # Such as a window in a zone that this machine does not know.
+                after = work.apply(job, Break(str(error).splitlines()[0]))
+            if after is not None and after.claim is not None and after.claim.node is not None:
+                started.append(after)
+                admission.admit(job)
+        return started, offered
+
+    def _turns_without_key(self) -> dict[str, int]:
+        admission, earlier = self._admission, self._wanted.classes
+        return {
+            key: self._work.now
+            if admission.allowances[key_gate(key, None)].admitted
+            else earlier.get(key, FIRST_INSTANT)
+            for key in sorted(admission.classes)
+        }
+
+    async def _next_due(self) -> int | None:
+        tx, now = self._work.tx, self._work.now
+        due = await tx.next_due(now)
+        if not (self._has_keys or self._admission.classes):
+            return due
+        times = [due, self._admission.next_opening(), await tx.next_turn(now) if self._has_keys else None]
+        return min((at for at in times if at is not None), default=None)
+
+    async def confirm(self) -> bool:
+        """Records the starts that rates count, and says whether there are any. It comes last in its transaction."""
+        tx = self._work.tx
+        used = {gate: each for gate, each in self._admission.allowances.items() if each.admitted}
+        current = dict(used)
+        of_classes = [gate for gate, each in used.items() if limit_key_of(gate) is None and each.limits != NO_LIMITS]
+        if of_classes and tx.overlaps:
+            await tx.lock_classes(set(map(class_of, of_classes)))
+            current |= await allowances(self._work, of_classes, self._classes)
+            for gate in of_classes:  # This claim's own jobs count as running by now, but its starts do not.
+                if current[gate].room_by_concurrency < 0 or current[gate].room_by_rate < used[gate].admitted:
+                    raise OvertakenError
+        starts = [row for gate, each in used.items() if (row := current[gate].starts(each.admitted)) is not None]
+        if starts:
+            await tx.add_starts(starts)
+        return bool(starts)
 
 
 def _ready_to_offer(due: Sequence[JobRow], now: int) -> Sequence[JobRow]:

@@ -8,7 +8,8 @@ from asched.core.machine.inputs import Input, Rewind
 from asched.core.rows import Claim, JobRow, Lease, NodeRow
 from asched.core.rules.next_run import WRONG_CLOCK
 from asched.operations.effects.flush import flush
-from asched.operations.node.claims import Claimed, ClaimingNode, Wanted, claim
+from asched.operations.node.batches import add_up_batches
+from asched.operations.node.claims import Claimed, Claimer, ClaimingNode, Wanted
 from asched.operations.node.step_results import Fetched, ResultCache
 from asched.operations.unit_of_work import UnitOfWork
 from asched.stores.protocol import Lock, Transaction
@@ -67,7 +68,7 @@ class CycleResult(Struct, gc=False):
     has_more_to_rewind: bool = False
     found: Found | None = None
     claimed: Claimed | None = None
-    next_due: int | None = None
+    has_added_starts: bool = False
     step_results: Fetched | None = None
     ended_chain_runs: Sequence[str] = ()
 
@@ -88,15 +89,17 @@ async def run_cycle(work: UnitOfWork, node: ClaimingNode, cycle: Cycle, results:
 
     if cycle.wanted is not None and tx.overlaps:
         await tx.lock_node(node_id, Lock.USE)
-    version, result.has_changed_definitions, result.has_outbox = await tx.versions(node_id)
-    result.is_evicted = version is None  # Then it must not claim: nobody would recover its runs if it died.
+    versions = await tx.versions(node_id)
+    if versions.has_tallies and await add_up_batches(work):
+        versions = await tx.versions(node_id)
+    result.has_changed_definitions, result.has_outbox = versions.has_changed_definitions, versions.has_outbox
+    result.is_evicted = versions.nodes is None  # Then it must not claim: nobody would recover its runs if it died.
+    claimer = None
     if cycle.wanted is not None and not result.is_evicted:
-        if version != result.members.version:
-            result.members = Members(version, await tx.nodes())
-        result.claimed = await claim(
-            work, node, result.members.nodes, cycle.wanted, may_be_stale=result.has_changed_definitions
-        )
-        result.next_due = await tx.next_due(work.now)
+        if versions.nodes != result.members.version:
+            result.members = Members(versions.nodes, await tx.nodes())
+        claimer = Claimer(work, node, result.members.nodes, cycle.wanted, versions)
+        result.claimed = await claimer.claim()
         starting += result.claimed.jobs
 
     # A claim counts as a heartbeat. Otherwise a node that was frozen for a while could claim a job just as
@@ -106,6 +109,8 @@ async def run_cycle(work: UnitOfWork, node: ClaimingNode, cycle: Cycle, results:
         await tx.heartbeat(node_id, node.heartbeat_time())
     if any(job.step for job in starting):
         result.step_results = await results.fetch(tx, starting)
+    if claimer is not None and result.claimed is not None and result.claimed.classes:
+        result.has_added_starts = await claimer.confirm()
     return result
 
 
@@ -118,6 +123,7 @@ async def apply_reports(work: UnitOfWork, reports: Sequence[Report]) -> None:
 
 
 async def _rewind(work: UnitOfWork) -> bool:
+    await work.tx.wake_turns_set_after(work.now + WRONG_CLOCK)
     jobs = await work.tx.marked_after(work.now + WRONG_CLOCK, BATCH)
     for job in jobs:
         work.apply(job, Rewind())

@@ -8,12 +8,13 @@ from asched.operations.unit_of_work import Reading
 
 
 async def runs_page(
-    reading: Reading, key: str | None, status: str | None, before: int | None, size: int
+    reading: Reading, key: str | None, batch: str | None, status: str | None, before: int | None, size: int
 ) -> list[tuple[int, RunDetails]]:
-    return [
-        (log_id, run_details(log_id, entry))
-        for log_id, entry in await reading.tx.history(key, True, before, size, status)
-    ]
+    if batch is None:
+        entries = await reading.tx.history(key, True, before, size, status)
+    else:
+        entries = await reading.tx.runs_of_batch(batch, before, size, status)
+    return [(log_id, run_details(log_id, entry)) for log_id, entry in entries]
 
 
 async def log_page(reading: Reading, key: str | None, before: int | None, size: int) -> list[tuple[int, LogEntry]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC
+from itertools import chain
 from operator import attrgetter
 
 from asched.base.instants import SECOND, show, to_datetime, to_timedelta
@@ -14,6 +15,7 @@ from asched.core.rules.next_run import next_run_date
 from asched.core.values import payloads
 from asched.operations.effects.chains import steps_under_way
 from asched.operations.lookup import find_job, live_nodes
+from asched.operations.queries.holds import Holds
 from asched.operations.queries.records import JobInfo, RunningJob
 from asched.operations.unit_of_work import Reading
 from asched.stores.protocol import NO_LIMIT, JobFilter
@@ -30,15 +32,17 @@ def shown_state(job: JobRow, now: int) -> JobState:
     return JobState.REMOTE if since is not None and since <= now else job.state
 
 
-def _waiting_for(job: JobRow, now: int, nodes: Sequence[NodeRow]) -> str | None:
+def _waiting_for(job: JobRow, now: int, nodes: Sequence[NodeRow], holds: Holds) -> str | None:
     if job.held_until is not None and job.due == job.held_until > now:
         return f"the end of a blackout, at {show(job.held_until)}"
     if job.claim is not None and job.claim.holder is Holder.EVENT:
         return f"the event {job.spec.event!r}"
+    if job.after_batch is not None and job.waits_for_batch:
+        return f"the end of its batch {job.after_batch.name!r}"
     if not _is_due(job, now):
         return None
-    if (missing := missing_node(job, nodes)) is not None:
-        return missing
+    if (reason := holds.by_pause(job) or missing_node(job, nodes) or holds.by_limit(job)) is not None:
+        return reason
     if job.lane.suspect:
         return "its turn among the runs that have died twice"
     if job.spec.job_class is not None:
@@ -68,13 +72,15 @@ async def job_infos(reading: Reading, jobs: Sequence[JobRow]) -> list[JobInfo]:
     # A node's row has all of its declarations, so it is read only to say why a job waits.
     if any(_is_due(job, now) or job.chain_run for job in jobs):
         nodes = await live_nodes(reading)
+    steps_of = {job.id: await steps_under_way(reading.tx, job) for job in jobs if job.chain_run is not None}
+    holds = await Holds.on(reading, [row for row in chain(jobs, *steps_of.values()) if _is_due(row, now)])
     infos = []
     for job in jobs:
         if job.chain_run is None:
-            waiting_for, stuck = _waiting_for(job, now, nodes), why_stuck(reading, job, leases)
+            waiting_for, stuck = _waiting_for(job, now, nodes, holds), why_stuck(reading, job, leases)
         else:
-            steps = await steps_under_way(reading.tx, job)
-            waiting_for = _first_reason(steps, lambda step: _waiting_for(step, now, nodes))
+            steps = steps_of[job.id]
+            waiting_for = _first_reason(steps, lambda step: _waiting_for(step, now, nodes, holds))
             stuck = _first_reason(steps, lambda step: why_stuck(reading, step, leases))
         infos.append(_job_info(job, now, waiting_for, stuck))
     return infos
@@ -117,6 +123,9 @@ def _job_info(job: JobRow, now: int, waiting_for: str | None, stuck: str | None)
         last_error=job.last_error,
         waiting_for=waiting_for,
         stuck=stuck,
+        batch=None if job.item is None else job.item.batch,
+        backfill_left=0 if job.backfill is None else job.backfill.left,
+        backfill_next=None if job.backfill is None else to_datetime(job.backfill.next_at),
     )
 
 

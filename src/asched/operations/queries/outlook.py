@@ -3,10 +3,11 @@
 from asched.base.instants import to_datetime
 from asched.core.rows import JobRow, JobState
 from asched.operations.lookup import find_job
+from asched.operations.queries.holds import overdue_jobs
 from asched.operations.queries.jobs import job_infos, why_stuck
 from asched.operations.queries.records import JobInfo, NodeInfo
 from asched.operations.unit_of_work import Reading
-from asched.stores.protocol import NO_LIMIT, JobFilter, Transaction
+from asched.stores.protocol import NO_LIMIT, JobFilter
 
 _JOBS_AHEAD = 300
 _ROWS_CHECKED = 5_000
@@ -34,10 +35,6 @@ async def job_counts(reading: Reading) -> dict[JobState, int]:
     return {state: counts.get(state, 0) for state in JobState if state is not JobState.REMOTE}
 
 
-async def _due_by(tx: Transaction, instant: int, limit: int) -> list[JobRow]:
-    return await tx.due_jobs(instant, lambda _: limit, limit)
-
-
 async def troubled_jobs(reading: Reading, overdue: int, limit: int) -> list[JobInfo]:
     tx = reading.tx
     running, leases = await tx.claimed(None, NO_LIMIT), {lease.node: lease for lease in await tx.leases()}
@@ -46,7 +43,7 @@ async def troubled_jobs(reading: Reading, overdue: int, limit: int) -> list[JobI
         *await tx.unreadable_jobs(_ROWS_CHECKED),
         *(job for job in running if job.state is JobState.CHAIN_STALLED),
         *(job for job in running if why_stuck(reading, job, leases)),
-        *await _due_by(tx, reading.now - overdue, limit),
+        *await overdue_jobs(reading, overdue, limit),
     ]
     keys = dict.fromkeys(job.key if job.step is None else job.step.root_key for job in troubled)
     found = await tx.jobs(keys)
@@ -58,5 +55,5 @@ async def jobs_ahead(reading: Reading, name: str | None, until: int) -> list[Job
     tx = reading.tx
     if name is not None:
         return [await find_job(tx, name)]
-    jobs = [*await tx.claimed(None, _JOBS_AHEAD), *await _due_by(tx, until, _JOBS_AHEAD)]
+    jobs = [*await tx.claimed(None, _JOBS_AHEAD), *await tx.due_jobs(until, lambda _: _JOBS_AHEAD, _JOBS_AHEAD)]
     return list({job.key: job for job in jobs if job.step is None}.values())

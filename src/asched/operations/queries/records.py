@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from asched.core.definitions.kinds import JobFields
+from asched.core.definitions.kinds import JobClass, JobFields
 from asched.core.definitions.value_types import Retry
 from asched.core.rows import JobState
 
@@ -19,6 +19,7 @@ class JobInfo(JobFields):
     catch_up: bool = False
     job_priority: int = 3
     stop_on_window_close: bool = False
+    limit_key: str | None = None
 
     job_id: int
     job_type: str
@@ -40,6 +41,11 @@ class JobInfo(JobFields):
     waiting_for: str | None
     stuck: str | None
     """Why an attempt that shows as running needs attention."""
+    batch: str | None
+    """The batch that it is an item of."""
+    backfill_left: int
+    backfill_next: datetime | None
+    """The occurrence that its backfill is running, or runs next."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -117,3 +123,39 @@ class NodeInfo:
 class UpcomingRun:
     job_name: str
     at: datetime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Batch:
+    name: str
+    total: int
+    pending: int
+    succeeded: int
+    failed: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BatchInfo(Batch):
+    batch_id: int
+    created: datetime
+    ended: datetime | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class KeyLoad:
+    limit_key: str
+    running: int
+    waiting: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ClassLoad:
+    """Steps count as jobs. A job waits from when it is due."""
+
+    job_class: JobClass
+    paused_since: datetime | None
+    running: int
+    waiting: int
+    oldest_wait: timedelta
+    keys: tuple[KeyLoad, ...]
+    """The busiest."""

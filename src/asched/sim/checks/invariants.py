@@ -10,6 +10,7 @@ from asched.sim.time.deadlock import SimulationError
 
 # After one of these, a job may rightly run an occurrence that it has run before.
 _REPLANS = (inputs.Rewind, inputs.Replace, inputs.Reschedule, inputs.Update, inputs.Redeclare)
+_counters = attrgetter("run_count", "runs_used", "failure_count", "total_failures")
 
 
 class Checker:
@@ -17,6 +18,7 @@ class Checker:
         self.violations: list[str] = []
         # For each job, by its store and id: its latest occurrence, and its latest run key, attempt and status.
         self._occurrences: dict[tuple[str, int], int] = {}
+        self._backfilled: dict[tuple[str, int], int] = {}  # Likewise, the latest occurrence of its backfill.
         self._attempts: dict[tuple[str, int], tuple[str, int, str | None]] = {}
 
     def raise_any(self) -> None:
@@ -32,6 +34,7 @@ class Checker:
             problems += _on_vanishing(before, input, journal)
             self._occurrences.pop(key, None)
             self._attempts.pop(key, None)
+            self._backfilled.pop(key, None)
         else:
             if after.claim is not None and (before.claim is None or before.claim.token != after.claim.token):
                 problems += self._on_start(key, before, after, journal.now)
@@ -39,6 +42,8 @@ class Checker:
                 problems += _on_finish(before, input, after)
             elif isinstance(input, _REPLANS):
                 self._occurrences.pop(key, None)
+            elif isinstance(input, inputs.BeginBackfill):
+                self._backfilled.pop(key, None)
             if after.status is JobState.BROKEN or after.failure_count:
                 problems += _on_failures(before, input, after, journal)
         if problems:
@@ -60,7 +65,9 @@ class Checker:
             yield "overlaps itself"
         if run.due > now:
             yield "started early"
-        if not run.forced and limit is not None and before.failure_count >= limit:
+        if run.backfills:
+            yield from self._on_backfill(key, before, after, now)
+        elif not run.forced and limit is not None and before.failure_count >= limit:
             yield "started unforced at its max_failures"
         if not run.manual and before.status is not JobState.SCHEDULED:
             yield f"started while {before.status}"
@@ -70,6 +77,17 @@ class Checker:
                 yield "ran an occurrence twice"
             self._occurrences[key] = run.scheduled_at
 
+    def _on_backfill(self, key: tuple[str, int], before: JobRow, after: JobRow, now: int) -> Iterator[str]:
+        assert after.claim is not None
+        run, latest = after.claim.run, self._backfilled.get(key)
+        if latest is not None and (run.scheduled_at <= latest if run.attempt == 1 else run.scheduled_at != latest):
+            yield "backfilled an occurrence twice, or out of order"
+        self._backfilled[key] = run.scheduled_at
+        next_at = None if before.next_at is None else before.next_at + before.next_jitter
+        is_regular_due = before.enabled and before.spec.max_runs is None and next_at is not None and next_at <= now
+        if before.retry is not None or (is_regular_due and not before.is_handler):
+            yield "put a backfill before a regular run"
+
 
 def _on_finish(before: JobRow, report: inputs.Finish, after: JobRow) -> Iterator[str]:
     claim = before.claim
@@ -78,9 +96,15 @@ def _on_finish(before: JobRow, report: inputs.Finish, after: JobRow) -> Iterator
             yield "took the result of an attempt that had been taken over"
     elif after.claim is not None:
         yield "stays RUNNING after its attempt has ended"
+    elif claim.run.backfills:
+        if (_counters(after), after.next_at) != (_counters(before), before.next_at):
+            yield "has its counters or its next run moved by a backfill"
+        was_cut_short = report.ending in (inputs.Ending.SHUT_DOWN, inputs.Ending.DIED) and not report.blamed
+        goes_on = after.backfill is not None and after.backfill.next_at == claim.run.scheduled_at
+        if was_cut_short and before.backfill is not None and before.spec.restart_on_recovery and not goes_on:
+            yield "lost a run of its backfill that was cut short"
     elif report.ending is inputs.Ending.POSTPONED and not claim.stopping:
-        counters = attrgetter("run_count", "runs_used", "failure_count", "total_failures")
-        if counters(after) != counters(before):
+        if _counters(after) != _counters(before):
             yield "counted an attempt that asked to be tried again"
         if before.enabled and not (claim.run.manual or claim.run.superseded or after.retry):
             yield "lost a run that asked to be tried again"

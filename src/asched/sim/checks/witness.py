@@ -1,7 +1,9 @@
 """Sees each transition that is committed, and passes it to the trace, the checker and the lists of runs."""
 
 from collections.abc import Mapping
+from functools import partial
 
+from asched.base.coroutines import run_at_once
 from asched.base.instants import to_micros
 from asched.base.names import with_step
 from asched.core.machine.inputs import Create, Ending, Finish
@@ -12,16 +14,19 @@ from asched.operations.calls.creating import NAME_PREFIX
 from asched.operations.unit_of_work import UnitOfWork
 from asched.sim.checks.failures import Failures
 from asched.sim.checks.invariants import Checker
+from asched.sim.checks.limits import LimitChecker
 from asched.sim.checks.pace import Pace
 from asched.sim.checks.trace import Trace
 from asched.sim.faults.host import Host
 from asched.sim.faults.store_link import StoreLink
+from asched.stores.memory.store import MemoryStore
 
 
 class Witness:
     def __init__(self, trace: Trace, failures: Failures, hosts: Mapping[object, Host]) -> None:
         self._trace, self._failures, self._hosts = trace, failures, hosts
         self.checker = Checker()
+        self.limits: dict[MemoryStore, LimitChecker] = {}
         self.pace: Pace | None = None  # Set during an advance.
         # The keys of these two are a store's address, with the id of a node or of a job.
         self.nodes: dict[tuple[str, int], tuple[Host, Node]] = {}
@@ -46,8 +51,16 @@ class Witness:
             if isinstance(input, Finish) and input.ending is Ending.DIED:
                 self._check_takeover(address, before)
 
+    def check_limits(self, now: int, host: Host, store: MemoryStore, work: UnitOfWork) -> None:
+        """Call it at once after the commit. A real store may have had other commits by then, so it is not checked."""
+        if store not in self.limits:
+            self.limits[store] = LimitChecker()
+        has_own_clock = host.node is not None and host.node.settings.clock is not None
+        check = partial(self.limits[store].problems, work.transitions or (), None if has_own_clock else now)
+        self.checker.violations += run_at_once(store.read(check))
+
     def _count_run(self, job: JobRow, entry: Entry) -> None:
-        one_off = entry.job_name.startswith(NAME_PREFIX)
+        one_off = entry.job_name.startswith(NAME_PREFIX) or job.item is not None
         name = with_step(job.spec.job_action if one_off and not entry.step else entry.job_name, entry.step)
         if self.pace is not None:
             self.pace.ran(name)

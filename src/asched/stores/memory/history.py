@@ -11,6 +11,7 @@ class History:
     def __init__(self) -> None:
         self.entries: dict[int, Entry] = {}
         self.by_key: dict[str, dict[int, Entry]] = {}
+        self.by_batch: dict[str, dict[int, Entry]] = {}
         self._ages: dict[str | None, list[tuple[int, int]]] = {}  # Heaps of (time, id); they may name deleted entries.
         self.last_id = 0
 
@@ -20,20 +21,21 @@ class History:
 
     def _add(self, number: int, entry: Entry) -> None:
         self.entries[number] = self.by_key.setdefault(entry.key, {})[number] = entry
+        if entry.batch is not None:
+            self.by_batch.setdefault(entry.batch, {})[number] = entry
         heappush(self._ages.setdefault(entry.job_class, []), (entry.at, number))
 
     def remove(self, numbers: Iterable[int]) -> dict[int, Entry]:
         removed = {number: self.entries.pop(number) for number in numbers}
         for number, entry in removed.items():
-            of_job = self.by_key[entry.key]
-            del of_job[number]
-            if not of_job:
-                del self.by_key[entry.key]
+            _take_out(self.by_key, entry.key, number)
+            if entry.batch is not None:
+                _take_out(self.by_batch, entry.batch, number)
         return removed
 
     def restore(self, removed: dict[int, Entry]) -> None:
         everything = sorted((self.entries | removed).items())
-        self.entries, self.by_key, self._ages = {}, {}, {}
+        self.entries, self.by_key, self.by_batch, self._ages = {}, {}, {}, {}
         for number, entry in everything:
             self._add(number, entry)
 
@@ -50,6 +52,12 @@ class History:
             if (number := heappop(ages)[1]) in self.entries:
                 numbers.append(number)
         return numbers
+
+
+def _take_out(index: dict[str, dict[int, Entry]], key: str, number: int) -> None:
+    del index[key][number]
+    if not index[key]:
+        del index[key]
 
 
 def newest(rows: dict[int, T], before: int | None) -> Iterable[int]:

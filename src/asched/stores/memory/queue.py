@@ -5,9 +5,10 @@ However many jobs fall due at once, a claim touches only those that it takes.
 
 from collections.abc import Mapping
 from heapq import heapify, heappop, heappush
+from typing import Generic, Protocol, TypeVar
 
 from asched.base.wheel import Wheel
-from asched.core.rows import JobRow, Lane, Rank
+from asched.core.rows import Lane, Rank
 from asched.stores.protocol import Room
 
 _ID_BITS = 48
@@ -30,8 +31,27 @@ class _Line:
 _Head = tuple[int, int, int, _Line]  # Rank, place, and a number that breaks ties.
 
 
-class Queue:
-    def __init__(self, jobs: Mapping[int, JobRow]) -> None:
+class Queued(Protocol):
+    """A job, or a key's turn."""
+
+    @property
+    def id(self) -> int: ...
+
+    @property
+    def due(self) -> int | None: ...
+
+    @property
+    def lane(self) -> Lane: ...
+
+    @property
+    def rank(self) -> Rank: ...
+
+
+Q = TypeVar("Q", bound=Queued)
+
+
+class Queue(Generic[Q]):
+    def __init__(self, jobs: Mapping[int, Q]) -> None:
         self._jobs = jobs
         self._lines: dict[tuple[Lane, Rank], _Line] = {}
         self._changed: dict[_Line, None] = {}
@@ -39,7 +59,7 @@ class Queue:
         self._ready: list[_Head] = []  # A heap. One that is not its line's `head` is stale.
         self._now = self._heads = 0
 
-    def add(self, job: JobRow) -> None:
+    def add(self, job: Q) -> None:
         assert job.due is not None
         if (line := self._lines.get(key := (job.lane, job.rank))) is None:
             line = self._lines[key] = _Line(*key)
@@ -47,12 +67,12 @@ class Queue:
         line.count += 1
         self._changed[line] = None
 
-    def remove(self, job: JobRow) -> None:
+    def remove(self, job: Q) -> None:
         line = self._lines[job.lane, job.rank]
         line.count -= 1
         self._changed[line] = None
 
-    def _waiting(self, line: _Line, place: int) -> JobRow | None:
+    def _waiting(self, line: _Line, place: int) -> Q | None:
         job = self._jobs.get(place & _ID)
         if job is None or job.due != place >> _ID_BITS or job.rank != line.rank or job.lane != line.lane:
             return None
@@ -94,9 +114,10 @@ class Queue:
             if len(self._ready) > 2 * len(self._lines) + _SLACK:
                 self._ready = sorted(head for head in self._ready if head[3].head is head)
 
-    def due(self, now: int, room: Room, limit: int, last: Rank) -> list[JobRow]:
+    def due(self, now: int, room: Room, limit: int, last: Rank) -> list[Q]:
         self._move_to(now)
-        ready, found, passed, left = self._ready, list[JobRow](), list[_Head](), dict[Lane, int]()
+        found: list[Q] = []
+        ready, passed, left = self._ready, list[_Head](), dict[Lane, int]()
         while ready and len(found) < limit and ready[0][0] <= last:
             head = heappop(ready)
             if (line := head[3]).head is not head:

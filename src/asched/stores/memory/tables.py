@@ -2,22 +2,26 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
 from operator import attrgetter
 
 from msgspec.structs import replace
 
-from asched.core.rows import Claim, DefinitionRow, Entry, JobRow, Lane, Lease, Rank
+from asched.core.rows import Claim, DefinitionRow, Entry, Gate, JobRow, Lane, Lease, Rank, Turn
+from asched.core.rules.lanes import gate_of
+from asched.stores.memory.batches import BatchTables
 from asched.stores.memory.chains_and_events import ChainAndEventTables
 from asched.stores.memory.history import History, newest, oldest
+from asched.stores.memory.key_queues import KeyQueues
+from asched.stores.memory.limits import LimitTables
 from asched.stores.memory.nodes import NodeTables
 from asched.stores.memory.queue import Queue
-from asched.stores.protocol import Change, DefinitionChange, JobFilter, Lock, Position, Room, T, Versions
+from asched.stores.protocol import Change, DefinitionChange, JobFilter, Lock, Position, Room, T, Versions, Waiting
 
 
-class Tables(NodeTables, ChainAndEventTables):
+class Tables(NodeTables, ChainAndEventTables, LimitTables, BatchTables):
     """It is its own transaction. There is one at a time, so it takes no locks."""
 
     overlaps = uses_outbox = False
@@ -31,6 +35,7 @@ class Tables(NodeTables, ChainAndEventTables):
         self._claims: dict[int | None, set[int]] = {}  # Ids, by the node that holds them.
         self._listeners: dict[str, set[str]] = {}
         self._queue = Queue(self._by_id)
+        self._key_queues = KeyQueues(self._by_id)
         self._history = History()
         self._definitions: dict[str, DefinitionRow] = {}
         self._changed_definitions: dict[str, DefinitionRow] = {}
@@ -96,8 +101,37 @@ class Tables(NodeTables, ChainAndEventTables):
         return {job.key: job.claim for job in self._held_by(node) if job.claim is not None}
 
     async def claims_by_lane(self) -> dict[Lane, int]:
-        held = (ids for node, ids in self._claims.items() if node is not None)
-        return Counter(self._by_id[number].lane for ids in held for number in ids)
+        return Counter(job.lane for job in self._held_by_nodes())
+
+    async def claims_by_gate(self) -> dict[Gate, int]:
+        return Counter(gate_of(job) or "" for job in self._held_by_nodes() if job.lane.keyed)
+
+    def _held_by_nodes(self) -> Iterator[JobRow]:
+        return (self._by_id[number] for node, ids in self._claims.items() if node is not None for number in ids)
+
+    async def due_in_turns(self, now: int, counts: Mapping[Turn, int]) -> list[JobRow]:
+        first = (job for turn, count in counts.items() for job in self._key_queues.first(turn.queue, count))
+        return [job for job in first if job.due is not None and job.due <= now]
+
+    async def first_dues(self, turns: Sequence[Turn]) -> list[int | None]:
+        return [next((job.due for job in self._key_queues.first(turn.queue, 1)), None) for turn in turns]
+
+    def _waiting_by(self, group_of: Callable[[JobRow], T | None], now: int) -> dict[T, Waiting]:
+        found: dict[T, Waiting] = {}
+        for job in self._by_id.values():
+            if job.due is not None and job.due <= now and (group := group_of(job)) is not None:
+                jobs, since = found.get(group, (0, job.due))
+                found[group] = Waiting(jobs + 1, min(since, job.due))
+        return found
+
+    async def waiting_by_lane(self, now: int) -> dict[Lane, Waiting]:
+        return self._waiting_by(lambda job: job.lane, now)
+
+    async def waiting_by_gate(self, now: int, job_class: str, limit: int) -> dict[Gate, Waiting]:
+        found = self._waiting_by(
+            lambda job: gate_of(job) if job.lane.keyed and job.lane.job_class == job_class else None, now
+        )
+        return dict(sorted(found.items(), key=lambda item: (-item[1].jobs, item[0]))[:limit])
 
     async def marked_after(self, instant: int, limit: int) -> list[JobRow]:
         jobs = (job for job in self._jobs.values() if job.clock_mark is not None and job.clock_mark > instant)
@@ -140,6 +174,8 @@ class Tables(NodeTables, ChainAndEventTables):
             self._claims[job.claim.node].remove(job.id)
         if job.due is not None:
             self._queue.remove(job)
+            if job.lane.keyed:
+                self._key_queues.remove(job)
         if job.spec.event is not None and (event := job.listens_for) is not None:
             _discard(self._listeners, event, job.key)
         for key, version in job.spec.uses:
@@ -150,6 +186,8 @@ class Tables(NodeTables, ChainAndEventTables):
             self._claims.setdefault(job.claim.node, set()).add(job.id)
         if job.due is not None:
             self._queue.add(job)
+            if job.lane.keyed:
+                self._key_queues.add(job)
         if job.spec.event is not None and (event := job.listens_for) is not None:
             self._listeners.setdefault(event, set()).add(job.key)
         for key, version in job.spec.uses:
@@ -208,10 +246,19 @@ class Tables(NodeTables, ChainAndEventTables):
         self, key: str | None, runs_only: bool, before: int | None, limit: int, status: str | None = None
     ) -> list[tuple[int, Entry]]:
         entries = self._history.entries if key is None else self._history.by_key.get(key, {})
-        numbers = (number for number in newest(entries, before) if entries[number].details or not runs_only)
-        if status is not None:
-            numbers = (number for number in numbers if entries[number].status == status)
-        return [(number, entries[number]) for number in islice(numbers, limit)][::-1]
+        return _newest_entries(entries, runs_only, before, limit, status)
+
+    async def runs_of_batch(
+        self, key: str, before: int | None, limit: int, status: str | None
+    ) -> list[tuple[int, Entry]]:
+        return _newest_entries(self._history.by_batch.get(key, {}), True, before, limit, status)
+
+    async def purge_batches(self, through: int, limit: int) -> int:
+        ended = (key for key, row in self._batches.items() if row.ended is not None and row.ended <= through)
+        keys = list(islice((key for key in ended if key not in self._history.by_batch), limit))
+        for key in keys:
+            self._put(self._batches, key, None)
+        return len(keys)
 
     async def scan_history(self, after: int, limit: int) -> list[tuple[int, Entry]]:
         entries = self._history.entries
@@ -239,11 +286,26 @@ class Tables(NodeTables, ChainAndEventTables):
 
     async def versions(self, node: int) -> Versions:
         return Versions(
-            self._node_changes if node in self._nodes else None, bool(self._changed_definitions), bool(self._outbox)
+            self._node_changes if node in self._nodes else None,
+            bool(self._changed_definitions),
+            bool(self._outbox),
+            bool(self._tallies),
+            bool(self._wakeups),
+            bool(self._timed_turns),
+            self._pause,
         )
 
     async def leases(self) -> list[Lease]:
         return [replace(self._leases[node], busy=bool(self._claims.get(node))) for node in sorted(self._leases)]
+
+
+def _newest_entries(
+    entries: dict[int, Entry], runs_only: bool, before: int | None, limit: int, status: str | None
+) -> list[tuple[int, Entry]]:
+    numbers = (number for number in newest(entries, before) if entries[number].details or not runs_only)
+    if status is not None:
+        numbers = (number for number in numbers if entries[number].status == status)
+    return [(number, entries[number]) for number in islice(numbers, limit)][::-1]
 
 
 def _discard(index: dict[str, set[T]], key: str, member: T) -> None:

@@ -21,6 +21,7 @@ _COMES_FROM = {
     "step_result": "part",
     "event": "part",
     "outbox": "part",
+    **dict.fromkeys(["turn", "wakeup", "start", "pause", "batch", "tally"], "job"),
     "task_default": "task",
     "node": "node",
     "lease": "lease",

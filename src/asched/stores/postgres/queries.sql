@@ -158,22 +158,23 @@ SELECT string_agg(data, ',')
         {lock}) AS found;
 
 -- name: add_jobs
-INSERT INTO asched.job (key, kind, id, state, lane, rank, due, holder, node, clock_mark, listens_for, shown, runtime,
-                        lane_id, definition)
+INSERT INTO asched.job (key, kind, id, state, lane, rank, due, holder, node, clock_mark, listens_for, gate, shown,
+                        runtime, lane_id, definition)
 SELECT * FROM unnest($1::text[], $2::text[], $3::bigint[], $4::text[], $5::text[], $6::bigint[], $7::bigint[],
-                     $8::text[], $9::bigint[], $10::bigint[], $11::text[], $12::text[], $13::text[], $14::bigint[],
-                     $15::text[]);
+                     $8::text[], $9::bigint[], $10::bigint[], $11::text[], $12::text[], $13::text[], $14::text[],
+                     $15::bigint[], $16::text[]);
 
 -- name: put_jobs
 -- A definition that has not changed is given as NULL. With BETWEEN in place of =, each job is looked up by its id,
 -- however small the table was when the plan was made.
 UPDATE asched.job
    SET state = new.state, lane = new.lane, rank = new.rank, due = new.due, holder = new.holder, node = new.node,
-       clock_mark = new.clock_mark, listens_for = new.listens_for, shown = new.shown, runtime = new.runtime,
-       lane_id = new.lane_id, definition = coalesce(new.definition, job.definition)
+       clock_mark = new.clock_mark, listens_for = new.listens_for, gate = new.gate, shown = new.shown,
+       runtime = new.runtime, lane_id = new.lane_id, definition = coalesce(new.definition, job.definition)
   FROM unnest($1::bigint[], $2::text[], $3::text[], $4::bigint[], $5::bigint[], $6::text[], $7::bigint[], $8::bigint[],
-              $9::text[], $10::text[], $11::text[], $12::bigint[], $13::text[])
-       AS new (id, state, lane, rank, due, holder, node, clock_mark, listens_for, shown, runtime, lane_id, definition)
+              $9::text[], $10::text[], $11::text[], $12::text[], $13::bigint[], $14::text[])
+       AS new (id, state, lane, rank, due, holder, node, clock_mark, listens_for, gate, shown, runtime, lane_id,
+               definition)
  WHERE job.id BETWEEN new.id AND new.id;
 
 -- name: delete_jobs
@@ -260,8 +261,8 @@ SELECT coalesce(json_agg(key)::text, '[]')
        (SELECT key FROM asched.job WHERE kind = 'job' ORDER BY id DESC LIMIT :limit)) AS found;
 
 -- name: append_history
-INSERT INTO asched.history (at, key, is_run, class, data)
-SELECT * FROM unnest($1::bigint[], $2::text[], $3::bigint[], $4::text[], $5::text[]);
+INSERT INTO asched.history (at, key, is_run, class, data, batch)
+SELECT * FROM unnest($1::bigint[], $2::text[], $3::bigint[], $4::text[], $5::text[], $6::text[]);
 
 -- name: history
 SELECT string_agg('[' || id || ',' || data || ']', ',')
@@ -279,6 +280,15 @@ SELECT string_agg('[' || id || ',' || data || ']', ',')
          WHERE key >= :key AND (key, id) < (:key, :before) AND is_run >= :runs_only::boolean::int
            AND (:has::text IS NULL OR strpos(data, :has::text) > 0)
          ORDER BY key DESC, id DESC
+         LIMIT :limit) AS found;
+
+-- name: runs_of_batch
+SELECT string_agg('[' || id || ',' || data || ']', ',')
+  FROM (SELECT id, {history} AS data
+          FROM asched.history
+         WHERE batch >= :key AND (batch, id) < (:key, :before) AND is_run = 1
+           AND (:has::text IS NULL OR strpos(data, :has::text) > 0)
+         ORDER BY batch DESC, id DESC
          LIMIT :limit) AS found;
 
 -- name: scan_history
@@ -404,7 +414,12 @@ INSERT INTO asched.task (key, name) SELECT key, value FROM json_each_text(:names
 -- name: versions
 SELECT (SELECT value FROM asched.meta, asched.node WHERE name = 'node changes' AND id = :node),
        EXISTS (SELECT FROM asched.definition WHERE changed_at IS NOT NULL),
-       (SELECT min(id) FROM asched.outbox) IS NOT NULL;
+       (SELECT min(id) FROM asched.outbox) IS NOT NULL,
+       (SELECT max(id) FROM asched.tally) IS NOT NULL,
+       (SELECT max(id) FROM asched.wakeup) IS NOT NULL,
+       (SELECT max(at) FROM asched.turn) IS NOT NULL,
+       (SELECT since FROM asched.pause WHERE id = 1),
+       (SELECT until FROM asched.pause WHERE id = 1);
 
 -- name: count_node_change
 UPDATE asched.meta SET value = value + 1 WHERE name = 'node changes';
@@ -455,6 +470,9 @@ SELECT name, used
                 (SELECT last_value - (NOT is_called)::int FROM asched.serial),
                 greatest((SELECT max(id) FROM asched.job),
                          (SELECT max(id) FROM asched.node),
+                         (SELECT max(id) FROM asched.wakeup),
+                         (SELECT max(id) FROM asched.batch),
+                         (SELECT max(id) FROM asched.tally),
                          (SELECT max(substring(left(data, 3000) FROM ',"job":([0-9]{1,18}),')::bigint)
                             FROM (SELECT data FROM asched.history ORDER BY id DESC LIMIT 100) AS newest))),
                ('asched.history_id_seq',

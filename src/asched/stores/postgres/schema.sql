@@ -27,6 +27,7 @@ CREATE TABLE asched.job (
     node        bigint,
     clock_mark  bigint,
     listens_for text COLLATE "C",
+    gate        text COLLATE "C",  -- Its class and its limit_key, if it has one.
     shown       text,
     runtime     text,
     definition  text,  -- The server keeps a long one apart from the row, and writes it only when it changes.
@@ -36,6 +37,8 @@ CREATE TABLE asched.job (
 CREATE INDEX job_in_line ON asched.job (rank, due, id) WHERE due IS NOT NULL;
 
 CREATE INDEX job_in_lane ON asched.job (lane_id, rank, due, id) WHERE due IS NOT NULL;
+
+CREATE INDEX job_of_key ON asched.job (gate, lane_id, rank, due, id) WHERE due IS NOT NULL AND gate IS NOT NULL;
 
 CREATE INDEX job_declared ON asched.job (declared, rank, due, id) WHERE due IS NOT NULL AND declared;
 
@@ -84,6 +87,10 @@ CREATE TABLE IF NOT EXISTS asched.history (
     data   text NOT NULL
 );
 
+ALTER TABLE asched.history ADD COLUMN batch text COLLATE "C";
+
+CREATE INDEX history_of_batch ON asched.history (batch, id) WHERE batch IS NOT NULL;
+
 CREATE INDEX IF NOT EXISTS history_of_job ON asched.history (key, id);
 
 CREATE INDEX history_age ON asched.history (class, at, id);
@@ -118,6 +125,64 @@ CREATE INDEX event_age ON asched.event (at);
 CREATE TABLE asched.outbox (
     id   bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     data text NOT NULL
+);
+
+-- See asched.core.rules.turns. A turn gets a new number each time that it is saved, which breaks ties.
+CREATE TABLE asched.turn (
+    gate    text COLLATE "C",
+    lane    text NOT NULL,
+    lane_id bigint,
+    rank    bigint,
+    at      bigint,
+    set_at  bigint NOT NULL,
+    number  bigint NOT NULL DEFAULT nextval('asched.serial'),
+    PRIMARY KEY (gate, lane_id, rank)
+) WITH (autovacuum_vacuum_scale_factor = 0.02);
+
+CREATE INDEX turn_in_lane ON asched.turn (lane_id, rank, at, number) WHERE at IS NOT NULL;
+
+CREATE INDEX turn_time ON asched.turn (at) WHERE at IS NOT NULL;
+
+CREATE TABLE asched.wakeup (
+    id   bigint PRIMARY KEY DEFAULT nextval('asched.serial'),
+    gate text COLLATE "C" NOT NULL,
+    lane text,
+    rank bigint,
+    due  bigint
+);
+
+CREATE TABLE asched.start (
+    gate    text COLLATE "C",
+    at      bigint,
+    count   bigint NOT NULL,
+    total   bigint,
+    expires bigint NOT NULL,
+    PRIMARY KEY (gate, at, total)
+);
+
+CREATE INDEX start_expiry ON asched.start (expires);
+
+-- The latest pause of everything. That of a class is in its definition.
+CREATE TABLE asched.pause (
+    id    bigint PRIMARY KEY CHECK (id = 1),
+    since bigint NOT NULL,
+    until bigint
+);
+
+CREATE TABLE asched.batch (
+    id    bigint PRIMARY KEY,
+    key   text COLLATE "C" NOT NULL UNIQUE,
+    ended bigint,
+    data  text NOT NULL
+);
+
+CREATE INDEX batch_ended ON asched.batch (ended) WHERE ended IS NOT NULL;
+
+CREATE TABLE asched.tally (
+    id        bigint PRIMARY KEY DEFAULT nextval('asched.serial'),
+    batch     text COLLATE "C" NOT NULL,
+    succeeded bigint NOT NULL,
+    failed    bigint NOT NULL
 );
 
 CREATE TABLE asched.task_default (

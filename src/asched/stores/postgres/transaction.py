@@ -5,25 +5,26 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from enum import Enum, auto
 from functools import cache, lru_cache
-from hashlib import blake2b
 from typing import Any, NamedTuple
 
 from msgspec import json
 
-from asched.core.rows import DefinitionRow, JobRow, Lane, Lease, Rank
+from asched.core.rows import DefinitionRow, JobRow, Lease, Rank, Wakeup
 from asched.stores.address import DEFAULT_SCHEMA
-from asched.stores.postgres.locks import AdvisoryLock, node_lock_statement
+from asched.stores.postgres.locks import AdvisoryLock, class_lock_statement, gate_locks, node_lock_statement
 from asched.stores.protocol import Change, DefinitionChange, Lock, Position, Room
 from asched.stores.sql.codec import (
     definition_text,
     fixed_columns,
     has_new_definition,
     job_columns,
+    lane_id,
     lane_text,
     read_lane,
 )
 from asched.stores.sql.queries import read_queries
-from asched.stores.sql.transaction import SqlTransaction, json_parts
+from asched.stores.sql.statements import json_parts
+from asched.stores.sql.transaction import SqlTransaction
 
 Fetch = Callable[[str, Sequence[Any]], Awaitable[Sequence[Any]]]
 """Runs a statement with its $1, $2 and so on, and gives its rows."""
@@ -103,17 +104,10 @@ def _first(places: Iterable[_Place], room: Room, limit: int) -> list[_Place]:
     return chosen
 
 
-@lru_cache(maxsize=65_536)
-def _lane_id(lane: str) -> int:
-    """A lane's text may be too long for an index, so this stands for it there."""
-    number = int.from_bytes(blake2b(lane.encode(), digest_size=8).digest()) >> 1
-    return number if read_lane(lane).declared_job is None else -1 - number
-
-
 def _wanted(counts: Mapping[tuple[str, int], int]) -> dict[str, object]:
     """The parameters that ask for so many jobs of each lane and rank."""
     return {
-        "lanes": [_lane_id(lane) for lane, _ in counts],
+        "lanes": [lane_id(lane) for lane, _ in counts],
         "ranks": [rank for _, rank in counts],
         "counts": list(counts.values()),
     }
@@ -121,7 +115,7 @@ def _wanted(counts: Mapping[tuple[str, int], int]) -> dict[str, object]:
 
 def _columns(old: JobRow | None, new: JobRow) -> tuple[object, ...]:
     definition = definition_text(new) if has_new_definition(old, new) else None
-    return *job_columns(new), _lane_id(lane_text(new.lane)), definition
+    return *job_columns(new), lane_id(lane_text(new.lane)), definition
 
 
 def _literal(value: int | None) -> str:
@@ -137,6 +131,7 @@ class PostgresTransaction(SqlTransaction):
         super().__init__(self._execute)
         self._fetch_as_written, self._mode, self._schema = fetch, mode, schema
         self.uses_outbox = mode is Mode.CALLERS_CONNECTION
+        self.gate_locks = None if mode is Mode.READ else gate_locks(schema)
         self._with_commit: list[str] = []
         self._is_news = False
 
@@ -211,10 +206,18 @@ class PostgresTransaction(SqlTransaction):
                 return chosen
             size *= 4
 
-    async def claims_by_lane(self) -> dict[Lane, int]:
-        if self._mode is not Mode.READ:
-            await self._fetch(AdvisoryLock.CLASSES.statement(self._schema), ())
-        return await super().claims_by_lane()
+    async def take_wakeups(self, limit: int) -> list[Wakeup]:
+        found = await self._list("take_wakeups", limit=limit, locks=self.gate_locks)
+        taken = json.decode(found, type=list[Wakeup])
+        if taken:
+            self.wrote = self._is_news = True
+        return taken
+
+    async def lock_classes(self, keys: Collection[str]) -> None:
+        await self._fetch(class_lock_statement(self._schema), [sorted(keys)])
+
+    async def clock(self) -> int:
+        return int(await self.value("clock"))
 
     async def definitions(self, keys: Collection[str], lock: Lock = Lock.NONE) -> dict[str, DefinitionRow]:
         if lock is Lock.EXCLUSIVE_IF_FREE and self._mode is Mode.CALLERS_CONNECTION:

@@ -5,13 +5,14 @@ It is two JSON texts. The `definition` is written when the job is made or change
 """
 
 from functools import lru_cache
+from hashlib import blake2b
 
 from msgspec import json
 from msgspec.structs import replace
 
 from asched.core.rows import Declaration, Declared, JobRow, JobSpec, Lane, Row
 from asched.core.rules import next_run
-from asched.core.rules.lanes import remote_from
+from asched.core.rules.lanes import gate_of, remote_from
 
 _NO_SPEC = JobRow(0, "", "", 0).spec  # The default, which JSON leaves out.
 _ENCODE = json.Encoder().encode
@@ -59,6 +60,13 @@ lane_text = lru_cache(maxsize=65_536)(json_text)
 @lru_cache(maxsize=65_536)
 def read_lane(text: str) -> Lane:
     return json.decode(text, type=Lane)
+
+
+@lru_cache(maxsize=65_536)
+def lane_id(lane: str) -> int:
+    """A lane's text may be too long for an index, so this stands for it there."""
+    number = int.from_bytes(blake2b(lane.encode(), digest_size=8).digest()) >> 1
+    return number if read_lane(lane).declared_job is None else -1 - number
 
 
 def _difference(base: JobSpec, other: JobSpec) -> Difference:
@@ -122,6 +130,7 @@ def job_columns(job: JobRow) -> tuple[object, ...]:
         None if claim is None else claim.node,
         job.clock_mark,
         job.listens_for,
+        gate_of(job) if job.lane.keyed else None,
         shown.decode(),
         runtime.decode(),
     )

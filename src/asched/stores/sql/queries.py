@@ -1,4 +1,4 @@
-"""Loads a store's named queries from its queries.sql."""
+"""Loads a store's named queries from its .sql files."""
 
 import re
 from importlib.resources import files
@@ -28,7 +28,8 @@ def read_queries(package: str, as_array: str, format_call: str, definition_of_jo
     Such a query gets a twin, "NAME by column", which gives each row as an array of its columns. That one is used when
     the JSON cannot be read. `as_array` is the dialect's call that makes an array, and `format_call` its printf.
     """
-    queries = dict(re.findall(r"^-- name: (\w+)\n(.*?);$", read_sql(package, "queries.sql"), re.MULTILINE | re.DOTALL))
+    text = read_sql(package, "queries.sql") + read_sql(package, "limit_queries.sql")
+    queries = dict(re.findall(r"^-- name: (\w+)\n(.*?);$", text, re.MULTILINE | re.DOTALL))
     for table, templates in _JSON_COLUMNS.items():
         placeholder = f"{{{table}}}"
         columns = [each.format(definition_of_job=definition_of_job) for each in templates]

@@ -1,9 +1,9 @@
 """The transaction that the SQL stores share. Each store has the same named queries, in its own dialect."""
 
 import sys
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import Counter
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from operator import attrgetter, itemgetter
 from typing import Any
 
@@ -23,18 +23,18 @@ from asched.core.rows import (
     Lane,
     Lease,
     NodeRow,
+    Pause,
     StepResult,
     WaitingEvent,
 )
+from asched.core.rules.batches import prefix_of_items
 from asched.stores.protocol import Change, DefinitionChange, JobFilter, Lock, Position, Versions
 from asched.stores.sql import salvage
-from asched.stores.sql.codec import StoredDefinition, json_text, read_lane, with_definition
+from asched.stores.sql.batches import SqlBatches
+from asched.stores.sql.codec import json_text, read_lane
+from asched.stores.sql.limits import SqlLimits
+from asched.stores.sql.statements import bound, json_parts
 
-Execute = Callable[[str, Any], Awaitable[tuple[Iterable[Any], int]]]
-"""Runs a statement with its parameters. Gives its rows, and how many it changed."""
-
-NO_BOUND = 2**63 - 1
-_ROWS_A_STATEMENT = 500  # At 1 MiB a row, this stays under SQLite's limit on the length of a text.
 _FEW = 1_000
 _TABLES = (
     "job",
@@ -50,8 +50,13 @@ _TABLES = (
     "task_default",
     "node",
     "lease",
+    "turn",
+    "wakeup",
+    "start",
+    "pause",
+    "batch",
+    "tally",
 )
-_JOBS = json.Decoder(list[tuple[JobRow, StoredDefinition]])
 _RUNTIMES = json.Decoder(list[JobRow])
 _ENTRIES = json.Decoder(list[tuple[int, Entry]])
 _DEFINITIONS = json.Decoder(list[DefinitionRow])
@@ -68,57 +73,13 @@ _COUNTS = json.Decoder(dict[str, int])
 _ID, _FIRST = attrgetter("id"), itemgetter(0)
 
 
-def json_parts(values: Iterable[object]) -> list[str]:
-    """JSON lists, each short enough for one statement."""
-    rows = list(values)
-    return [json_text(rows[at : at + _ROWS_A_STATEMENT]) for at in range(0, len(rows), _ROWS_A_STATEMENT)]
-
-
-def _bound(before: int | None) -> int:
-    return NO_BOUND if before is None else before
-
-
-class SqlTransaction(ABC):
-    queries: Mapping[str, str]
+class SqlTransaction(SqlLimits, SqlBatches):
     tables: Sequence[str] = _TABLES
     overlaps: bool
     uses_outbox = False
 
-    def __init__(self, execute: Execute) -> None:
-        self.execute = execute
-        self.wrote = False
-
-    @abstractmethod
-    async def _insert(self, query: str, rows: Sequence[tuple[object, ...]]) -> None: ...
-
     @abstractmethod
     async def _write_jobs(self, changes: Sequence[Change]) -> None: ...
-
-    def _statement(self, query: str, lock: Lock) -> str:
-        return self.queries[query]
-
-    async def value(self, query: str, lock: Lock = Lock.NONE, /, **parameters: object) -> Any:
-        [row], _ = await self.execute(self._statement(query, lock), parameters)
-        return row[0]
-
-    async def _list(self, query: str, lock: Lock = Lock.NONE, /, **parameters: object) -> str:
-        """For a query that joins JSON values with commas."""
-        return f"[{await self.value(query, lock, **parameters) or ''}]"
-
-    async def _write(self, query: str, /, **parameters: object) -> int:
-        _, changed = await self.execute(self.queries[query], parameters)
-        self.wrote = self.wrote or changed > 0
-        return changed
-
-    async def _by_column(self, query: str, lock: Lock, parameters: Mapping[str, object]) -> list[list[Any]]:
-        return json.decode(await self._list(f"{query} by column", lock, **parameters), type=list[list[Any]])
-
-    async def _jobs(self, query: str, lock: Lock = Lock.NONE, /, **parameters: object) -> list[JobRow]:
-        try:
-            jobs = [with_definition(*pair) for pair in _JOBS.decode(await self._list(query, lock, **parameters))]
-        except DecodeError:
-            jobs = [salvage.job(*columns) for columns in await self._by_column(query, lock, parameters)]
-        return sorted(jobs, key=_ID)
 
     async def _definitions(self, query: str, lock: Lock = Lock.NONE, /, **parameters: object) -> list[DefinitionRow]:
         try:
@@ -156,16 +117,18 @@ class SqlTransaction(ABC):
         return await self._jobs("scan_jobs", after=after, limit=limit)
 
     async def list_jobs(self, wanted: JobFilter, before: int | None, limit: int) -> list[JobRow]:
+        if wanted.batch is not None and not wanted.prefix:
+            wanted = wanted._replace(prefix=prefix_of_items(wanted.batch))
         if wanted.prefix:  # If few names begin so, the index on names finds them sooner than a walk by id.
             last = wanted.prefix + chr(sys.maxunicode)
             ids = _NUMBERS.decode(await self._list("ids_with_prefix", prefix=wanted.prefix, last=last, limit=_FEW + 1))
             if len(ids) <= _FEW:
-                jobs = await self.jobs_by_id([each for each in ids if each < _bound(before)], Lock.NONE)
+                jobs = await self.jobs_by_id([each for each in ids if each < bound(before)], Lock.NONE)
                 return list(filter(wanted.matches, jobs))[-limit:]
         parameters = wanted._asdict() | {"tasks": wanted.tasks and json_text(wanted.tasks), "limit": limit}
         found: list[JobRow] = []
         while len(found) < limit:  # The query goes by lanes, which say nothing of a chain's name or class.
-            jobs = await self._jobs("list_jobs", before=_bound(before), **parameters)
+            jobs = await self._jobs("list_jobs", before=bound(before), **parameters)
             found[:0] = filter(wanted.matches, jobs)
             if len(jobs) < limit:
                 break
@@ -183,7 +146,7 @@ class SqlTransaction(ABC):
         return due
 
     async def claimed(self, before: int | None, limit: int) -> list[JobRow]:
-        return await self._jobs("claimed", before=_bound(before), limit=limit)
+        return await self._jobs("claimed", before=bound(before), limit=limit)
 
     async def running_chains(self) -> list[JobRow]:
         return [job for job in await self._jobs("running_chains") if job.chain_run is not None]
@@ -204,7 +167,7 @@ class SqlTransaction(ABC):
     async def save(self, changes: Sequence[Change], entries: Sequence[Entry]) -> None:
         await self._write_jobs(changes)
         await self._write_uses_of_jobs(changes)
-        rows = [(e.at, e.key, int(e.details is not None), e.job_class or "", json_text(e)) for e in entries]
+        rows = [(e.at, e.key, int(e.details is not None), e.job_class or "", json_text(e), e.batch) for e in entries]
         await self._insert("append_history", rows)
 
     async def _write_uses_of_jobs(self, changes: Sequence[Change]) -> None:
@@ -265,10 +228,16 @@ class SqlTransaction(ABC):
     async def history(
         self, key: str | None, runs_only: bool, before: int | None, limit: int, status: str | None = None
     ) -> list[tuple[int, Entry]]:
-        # Within a text, JSON escapes quotes. So this can only be the entry's own field.
-        has = None if status is None else f'"status":"{status}"'
+        has = _status_field(status)
         query = "history" if key is None else "history_of_job"
-        return await self._entries(query, key=key, runs_only=runs_only, has=has, before=_bound(before), limit=limit)
+        return await self._entries(query, key=key, runs_only=runs_only, has=has, before=bound(before), limit=limit)
+
+    async def runs_of_batch(
+        self, key: str, before: int | None, limit: int, status: str | None
+    ) -> list[tuple[int, Entry]]:
+        return await self._entries(
+            "runs_of_batch", key=key, has=_status_field(status), before=bound(before), limit=limit
+        )
 
     async def scan_history(self, after: int, limit: int) -> list[tuple[int, Entry]]:
         return await self._entries("scan_history", after=after, limit=limit)
@@ -309,7 +278,7 @@ class SqlTransaction(ABC):
         return sorted(_EVENTS.decode(await self._list("waiting_events", job=job, after=after, limit=limit)), key=_FIRST)
 
     async def delete_events(self, job: int, through: int | None = None) -> int:
-        return await self._write("delete_events", job=job, through=_bound(through))
+        return await self._write("delete_events", job=job, through=bound(through))
 
     async def purge_events(self, through: int, limit: int) -> dict[int, int]:
         old, _ = await self.execute(self.queries["old_events"], {"through": through, "limit": limit})
@@ -344,8 +313,10 @@ class SqlTransaction(ABC):
         await self._insert("add_task_defaults", rows)
 
     async def versions(self, node: int) -> Versions:
-        [(nodes, changed, has_outbox)], _ = await self.execute(self.queries["versions"], {"node": node})
-        return Versions(nodes, bool(changed), bool(has_outbox))
+        [row], _ = await self.execute(self.queries["versions"], {"node": node})
+        nodes, changed, outbox, tallies, wakeups, turns, since, until = row
+        pause = None if since is None else Pause(since, until)
+        return Versions(nodes, bool(changed), bool(outbox), bool(tallies), bool(wakeups), bool(turns), pause)
 
     async def nodes(self) -> list[NodeRow]:
         try:
@@ -385,6 +356,11 @@ class SqlTransaction(ABC):
 
     async def end_copy(self) -> None:
         await self._write("end_copying")
+
+
+def _status_field(status: str | None) -> str | None:
+    """Within a text, JSON escapes quotes. So an entry that has this in it has that status."""
+    return None if status is None else f'"status":"{status}"'
 
 
 def _tag(kind: Any) -> str:

@@ -16,7 +16,7 @@ from asched.errors import InvalidValueError
 from asched.stores.connections import driver_of, unusable
 from asched.stores.protocol import Operation, T
 from asched.stores.sql.formats import require_current_format
-from asched.stores.sql.transaction import Execute
+from asched.stores.sql.statements import Execute
 from asched.stores.sqlite.transaction import SqliteTransaction
 
 _turns: WeakKeyDictionary[aiosqlite.Connection, asyncio.Lock] = WeakKeyDictionary()

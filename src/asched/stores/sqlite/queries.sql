@@ -110,16 +110,18 @@ SELECT group_concat(data)
   FROM (SELECT {job} AS data FROM asched_job AS job WHERE clock_mark > :instant LIMIT :limit);
 
 -- name: add_jobs
-INSERT INTO asched_job (key, kind, id, state, lane, rank, due, holder, node, clock_mark, listens_for, shown, runtime)
+INSERT INTO asched_job (key, kind, id, state, lane, rank, due, holder, node, clock_mark, listens_for, gate, shown,
+                        runtime)
 VALUES :rows;
 
 -- name: put_jobs
-INSERT INTO asched_job (key, kind, id, state, lane, rank, due, holder, node, clock_mark, listens_for, shown, runtime)
+INSERT INTO asched_job (key, kind, id, state, lane, rank, due, holder, node, clock_mark, listens_for, gate, shown,
+                        runtime)
 VALUES :rows
     ON CONFLICT (id) DO UPDATE
    SET state = excluded.state, lane = excluded.lane, rank = excluded.rank, due = excluded.due,
        holder = excluded.holder, node = excluded.node, clock_mark = excluded.clock_mark,
-       listens_for = excluded.listens_for, shown = excluded.shown, runtime = excluded.runtime;
+       listens_for = excluded.listens_for, gate = excluded.gate, shown = excluded.shown, runtime = excluded.runtime;
 
 -- name: put_job_definitions
 INSERT OR REPLACE INTO asched_job_definition (job, data)
@@ -223,7 +225,7 @@ SELECT json_group_array(key)
         SELECT key FROM (SELECT key FROM asched_job WHERE id > 0 AND kind = 'job' ORDER BY id DESC LIMIT :limit));
 
 -- name: append_history
-INSERT INTO asched_history (at, key, is_run, class, data)
+INSERT INTO asched_history (at, key, is_run, class, data, batch)
 VALUES :rows;
 
 -- name: history
@@ -239,6 +241,14 @@ SELECT group_concat('[' || id || ',' || data || ']')
   FROM (SELECT id, {history} AS data
           FROM asched_history AS history
          WHERE key = :key AND id < :before AND is_run >= :runs_only AND (:has IS NULL OR instr(data, :has))
+         ORDER BY id DESC
+         LIMIT :limit);
+
+-- name: runs_of_batch
+SELECT group_concat('[' || id || ',' || data || ']')
+  FROM (SELECT id, {history} AS data
+          FROM asched_history AS history
+         WHERE batch = :key AND id < :before AND is_run AND (:has IS NULL OR instr(data, :has))
          ORDER BY id DESC
          LIMIT :limit);
 
@@ -339,7 +349,12 @@ INSERT OR IGNORE INTO asched_task (key, name) SELECT key, value FROM json_each(:
 -- name: versions
 SELECT (SELECT value FROM asched_meta, asched_lease WHERE asched_meta.name = 'node changes' AND node = :node),
        EXISTS (SELECT 1 FROM asched_definition WHERE changed_at IS NOT NULL),
-       EXISTS (SELECT 1 FROM asched_outbox);
+       EXISTS (SELECT 1 FROM asched_outbox),
+       EXISTS (SELECT 1 FROM asched_tally),
+       EXISTS (SELECT 1 FROM asched_wakeup),
+       EXISTS (SELECT 1 FROM asched_turn WHERE at IS NOT NULL),
+       (SELECT since FROM asched_pause WHERE id = 1),
+       (SELECT until FROM asched_pause WHERE id = 1);
 
 -- name: count_node_change
 UPDATE asched_meta SET value = value + 1 WHERE name = 'node changes';

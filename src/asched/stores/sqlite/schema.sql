@@ -21,12 +21,15 @@ CREATE TABLE asched_job (
     node        INTEGER,
     clock_mark  INTEGER,
     listens_for TEXT,
+    gate        TEXT,  -- Its class and its limit_key, if it has one.
     shown       TEXT NOT NULL,
     runtime     TEXT NOT NULL,
     CONSTRAINT a_job_on_a_node_is_not_due CHECK (node IS NULL OR due IS NULL)
 );
 
 CREATE INDEX asched_job_waiting ON asched_job (lane, rank, due) WHERE due IS NOT NULL;
+
+CREATE INDEX asched_job_of_key ON asched_job (gate, lane, rank, due) WHERE due IS NOT NULL AND gate IS NOT NULL;
 
 CREATE INDEX asched_job_claimed ON asched_job (holder, node, lane) WHERE holder IS NOT NULL;
 
@@ -88,6 +91,10 @@ CREATE TABLE IF NOT EXISTS asched_history (
     data   TEXT NOT NULL
 );
 
+ALTER TABLE asched_history ADD COLUMN batch TEXT;
+
+CREATE INDEX asched_history_of_batch ON asched_history (batch) WHERE batch IS NOT NULL;
+
 CREATE INDEX IF NOT EXISTS asched_history_of_job ON asched_history (key);
 
 CREATE INDEX IF NOT EXISTS asched_history_age ON asched_history (class, at);
@@ -122,6 +129,64 @@ CREATE INDEX asched_event_age ON asched_event (at);
 CREATE TABLE asched_outbox (
     id   INTEGER PRIMARY KEY,
     data TEXT NOT NULL
+);
+
+-- See asched.core.rules.turns. A turn gets a new id each time that it is saved, which breaks ties.
+CREATE TABLE asched_turn (
+    id      INTEGER PRIMARY KEY,
+    gate    TEXT NOT NULL,
+    lane    TEXT NOT NULL,
+    lane_id INTEGER NOT NULL,
+    rank    INTEGER NOT NULL,
+    at      INTEGER,
+    set_at  INTEGER NOT NULL,
+    CONSTRAINT one_turn_a_queue UNIQUE (gate, lane_id, rank)
+);
+
+CREATE INDEX asched_turn_in_lane ON asched_turn (lane_id, rank, at) WHERE at IS NOT NULL;
+
+CREATE INDEX asched_turn_time ON asched_turn (at) WHERE at IS NOT NULL;
+
+CREATE TABLE asched_wakeup (
+    id   INTEGER PRIMARY KEY,
+    gate TEXT NOT NULL,
+    lane TEXT,
+    rank INTEGER,
+    due  INTEGER
+);
+
+CREATE TABLE asched_start (
+    gate    TEXT NOT NULL,
+    at      INTEGER NOT NULL,
+    count   INTEGER NOT NULL,
+    total   INTEGER NOT NULL,
+    expires INTEGER NOT NULL,
+    PRIMARY KEY (gate, at, total)
+) WITHOUT ROWID;
+
+CREATE INDEX asched_start_expiry ON asched_start (expires);
+
+-- The latest pause of everything. That of a class is in its definition.
+CREATE TABLE asched_pause (
+    id    INTEGER PRIMARY KEY CHECK (id = 1),
+    since INTEGER NOT NULL,
+    until INTEGER
+);
+
+CREATE TABLE asched_batch (
+    id    INTEGER PRIMARY KEY,
+    key   TEXT NOT NULL CONSTRAINT batch_key_is_unique UNIQUE,
+    ended INTEGER,
+    data  TEXT NOT NULL
+);
+
+CREATE INDEX asched_batch_ended ON asched_batch (ended) WHERE ended IS NOT NULL;
+
+CREATE TABLE asched_tally (
+    id        INTEGER PRIMARY KEY,
+    batch     TEXT NOT NULL,
+    succeeded INTEGER NOT NULL,
+    failed    INTEGER NOT NULL
 );
 
 CREATE TABLE asched_task_default (

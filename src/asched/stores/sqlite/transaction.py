@@ -9,7 +9,8 @@ from typing import Any
 
 from msgspec import json
 
-from asched.core.rows import JobRow, Lease, NodeRow, Rank
+from asched.base.system_time import system_now
+from asched.core.rows import JobRow, Lease, NodeRow, Rank, Wakeup
 from asched.stores.protocol import Change, Lock, Position, Room
 from asched.stores.sql.codec import (
     definition_text,
@@ -20,7 +21,8 @@ from asched.stores.sql.codec import (
     read_lane,
 )
 from asched.stores.sql.queries import read_queries
-from asched.stores.sql.transaction import Execute, SqlTransaction, json_parts
+from asched.stores.sql.statements import Execute, json_parts
+from asched.stores.sql.transaction import SqlTransaction
 
 QUERIES = read_queries(
     "asched.stores.sqlite",
@@ -122,6 +124,17 @@ class SqliteTransaction(SqlTransaction):
         self, key: str, through: int, after: Position | None, limit: int
     ) -> tuple[int, Position | None]:
         return await self._write("purge_job", key=key, through=through, limit=limit), None
+
+    async def take_wakeups(self, limit: int) -> list[Wakeup]:
+        taken = json.decode(await self._list("first_wakeups", limit=limit), type=list[Wakeup])
+        await self._write("delete_first_wakeups", limit=len(taken))
+        return taken
+
+    async def clock(self) -> int:
+        return system_now()
+
+    async def lock_classes(self, keys: Collection[str]) -> None:
+        pass
 
     async def lock_membership(self) -> None:
         pass

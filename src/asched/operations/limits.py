@@ -1,0 +1,62 @@
+"""Counts what the limits of classes and keys go by."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from asched.core.rows import ClassSpec, Gate, Pause
+from asched.core.rows.limits import class_of, key_gate, limit_key_of
+from asched.core.rules.limits import Allowance, Limits, limits_of
+from asched.operations.unit_of_work import Reading
+
+
+class StoredClass(NamedTuple):
+    spec: ClassSpec
+    pause: Pause | None
+
+
+async def classes_named(reading: Reading, keys: Collection[str]) -> dict[str, StoredClass]:
+    """A class that has been dropped by force has no limits."""
+    found = dict.fromkeys(keys, StoredClass(ClassSpec(), None))
+    for key, row in (await reading.tx.definitions(keys)).items():
+        if isinstance(row.spec, ClassSpec):
+            found[key] = StoredClass(row.spec, row.pause)
+    return found
+
+
+def class_gates(keys: Collection[str]) -> list[Gate]:
+    """Those of the classes themselves, and of their jobs with no key."""
+    return [gate for key in keys for gate in (key, key_gate(key, None))]
+
+
+async def store_now(reading: Reading) -> int:
+    clock = reading.caller.store_clock
+    return await reading.tx.clock() if clock is None else clock()
+
+
+async def allowances(
+    reading: Reading, gates: Collection[Gate], classes: Mapping[str, StoredClass]
+) -> dict[Gate, Allowance]:
+    """It reads only what some limit needs."""
+    limits = {gate: limits_of(gate, classes[class_of(gate)].spec) for gate in gates}
+    running = await _running(reading, limits)
+    now, recent = reading.now, {}
+    if rates := {gate: each.rate for gate, each in limits.items() if each.rate is not None}:
+        now = await store_now(reading)
+        recent = await reading.tx.recent_starts({gate: now - rate.per for gate, rate in rates.items()})
+    return {
+        gate: Allowance(gate, each, running[gate], recent.get(gate), reading.now, now) for gate, each in limits.items()
+    }
+
+
+async def _running(reading: Reading, limits: Mapping[Gate, Limits]) -> Counter[Gate]:
+    running = Counter[Gate]()
+    has_key = {limit_key_of(gate) is not None for gate, each in limits.items() if each.concurrency is not None}
+    if True in has_key:
+        running.update(await reading.tx.claims_by_gate())
+    if False in has_key:
+        for lane, claims in (await reading.tx.claims_by_lane()).items():
+            if lane.job_class is not None:
+                running[lane.job_class] += claims
+                running[key_gate(lane.job_class, None)] += 0 if lane.keyed else claims
+    return running
