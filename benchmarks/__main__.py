@@ -12,6 +12,7 @@ from benchmarks import (
     contention,
     footprint,
     growth,
+    limits,
     occurrences,
     promptness,
     scale,
@@ -22,7 +23,7 @@ from benchmarks import (
 from benchmarks.database import SERVERS
 from benchmarks.harness import measure, plot, table
 
-MODULES = (throughput, promptness, simulated, footprint, timers, growth, scale, contention, occurrences, chains)
+MODULES = (throughput, promptness, simulated, footprint, timers, growth, scale, contention, limits, occurrences, chains)
 WORKLOADS = {name: workload for module in MODULES for name, workload in module.WORKLOADS.items()}
 OUTPUT = Path("build/benchmarks")
 

@@ -26,8 +26,18 @@ def serve(url: str, slots: int) -> None:
     asyncio.run(node(url, max_concurrency=slots).run_forever())
 
 
-def with_nodes(count: int, slots: int, size: int) -> float:
+async def cost_once_drained(url: str, size: int) -> float:
     """From the first start to the last end, as history has them."""
+    async with node(url, execute=False) as manager:
+        while await manager.jobs(limit=1):
+            await asyncio.sleep(0.5)
+        runs = await manager.job_run_details()
+    assert [run.status for run in runs] == ["SUCCEEDED"] * size
+    last = max(run.actual_start_date + run.run_duration for run in runs)
+    return (last - min(run.actual_start_date for run in runs)).total_seconds() / size
+
+
+def with_nodes(count: int, slots: int, size: int) -> float:
     url, size = new_database(), size * count * slots // 20
     workers = [multiprocessing.Process(target=serve, args=(url, slots), daemon=True) for _ in range(count)]
 
@@ -36,13 +46,7 @@ def with_nodes(count: int, slots: int, size: int) -> float:
             while len(await manager.nodes()) <= count:
                 await asyncio.sleep(0.05)
             await manager.create(*(Job(f"job {n}", "wait", arguments=[0.05]) for n in range(size)))
-        async with node(url, execute=False) as manager:
-            while await manager.jobs(limit=1):
-                await asyncio.sleep(0.5)
-            runs = await manager.job_run_details()
-        assert [run.status for run in runs] == ["SUCCEEDED"] * size
-        last = max(run.actual_start_date + run.run_duration for run in runs)
-        return (last - min(run.actual_start_date for run in runs)).total_seconds() / size
+        return await cost_once_drained(url, size)
 
     for worker in workers:
         worker.start()

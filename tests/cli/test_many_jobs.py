@@ -3,21 +3,12 @@
 import asyncio
 import io
 import json
-import sys
 from datetime import UTC, datetime
-from typing import NamedTuple
 
 import pytest
 from support import DAY, HOUR, MINUTE, eventually
 
 from asched import Job, JobClass, Retry, RetryAfter, Scheduler, current_run
-from asched.cli import main
-
-
-class Result(NamedTuple):
-    status: int
-    out: str
-    err: str
 
 
 @pytest.fixture
@@ -49,18 +40,6 @@ def s(tmp_path, monkeypatch):
         yield scheduler.sync
         for job in scheduler.sync.jobs("running"):
             scheduler.sync.drop(job.name, force=True, missing_ok=True)
-
-
-@pytest.fixture
-def cli(monkeypatch, capsys):
-    def call(*arguments, stdin=""):
-        monkeypatch.setattr(sys, "argv", ["asched", *arguments])
-        monkeypatch.setattr(sys, "stdin", io.StringIO(stdin) if isinstance(stdin, str) else stdin)
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return Result(ended.value.code, *(" ".join(text.split()) for text in capsys.readouterr()))
-
-    return call
 
 
 def fail(s, *names, **attributes):

@@ -7,9 +7,9 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from prometheus_client import CollectorRegistry, generate_latest
-from support import DAY, Work
+from support import DAY, Work, soon
 
-from asched import Chain, Observer, Scheduler, Step, current_run, metrics, otel
+from asched import Chain, JobClass, Observer, Scheduler, Step, current_run, metrics, otel
 
 
 async def test_metrics_have_bounded_labels(store):
@@ -33,6 +33,25 @@ async def test_metrics_have_bounded_labels(store):
         "asched_store_up 1.0",
     }
     assert "JOB$" not in lines
+
+
+async def test_metrics_have_the_waiting_jobs_and_the_oldest_wait_of_each_class(store):
+    s, registry = Scheduler(store), CollectorRegistry()
+    Work(s)
+    metrics.instrument(s, registry)
+    async with s:
+        await s.create(JobClass("crm"), JobClass("idle"))
+        await s.pause("crm")
+        await s.submit_batch(["work"] * 3, job_class="crm", limit_key=1, start_date=s.now() - DAY)
+
+    def value(name, job_class):
+        return registry.get_sample_value(f"asched_class_{name}", {"job_class": job_class})
+
+    async with s:
+        await soon(lambda: value("waiting", "crm"))
+    assert [value(name, "crm") for name in ("waiting", "paused")] == [3, 1]
+    assert value("oldest_wait_seconds", "crm") >= DAY.total_seconds()
+    assert [value(name, "idle") for name in ("waiting", "oldest_wait_seconds", "paused")] == [0, 0, 0]
 
 
 async def test_a_span_for_each_run_is_linked_to_the_code_that_submitted_it(store):

@@ -273,3 +273,27 @@ def test_a_bad_rate_is_refused(make):
 def test_a_rate_as_it_is_typed(text):
     assert RATE.from_text("rate", text, None) == Rate(1000, MINUTE)
     assert RATE.from_text("rate", str(Rate(5, 90 * MINUTE)), None) == Rate(5, 90 * MINUTE)
+
+
+@pytest.mark.parametrize("medium", ["sqlite", "postgres"])
+def test_a_backup_keeps_rates_pauses_and_batches(store, tmp_path):
+    s = Scheduler(store)
+    Work(s)
+    with s:
+        s.sync.create(JobClass("crm", key_rate=Rate(1, DAY)))
+        s.sync.submit_batch(["work"] * 3, then="work", name="b", job_class="crm", limit_key="a")
+        s.sync.wait_job("b[0]")
+        s.sync.pause()
+    s.sync.drop("b[1]")  # No node is there to add that up.
+    s.sync.backup(tmp_path / "backup.db")
+    s.sync.close()
+    restored = Scheduler(tmp_path / "backup.db")
+    work = Work(restored)
+    with restored:
+        assert restored.sync.paused() == [None]
+        restored.sync.resume()
+        assert "key_rate" in restored.sync.get_job("b[2]").waiting_for
+        restored.sync.set_attribute("crm", key_rate=None)
+        restored.sync.wait_job("b[then]")
+        assert len(restored.sync.job_run_details(batch="b")) == 2
+    assert (work.runs[-1].batch.succeeded, work.runs[-1].batch.failed) == (2, 1)

@@ -105,3 +105,7 @@ def test_the_orders_service_on_each_database(pytester, database, monkeypatch):
     monkeypatch.setenv("TEST_DATABASE_URL", database.url)
     pytester.runpytest_subprocess(EXAMPLES / "orders", "-pno:cacheprovider").assert_outcomes(passed=1)
     assert database.from_outside("SELECT status FROM orders ORDER BY id") == [("shipped",), ("cancelled",)]
+
+
+def test_the_tenants_service(pytester):
+    pytester.runpytest_subprocess(EXAMPLES / "tenants", "-pno:cacheprovider").assert_outcomes(passed=1)

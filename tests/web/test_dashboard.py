@@ -13,7 +13,7 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 from support import DAY, HOUR, MINUTE, Work
 
-from asched import Chain, InvalidValueError, Job, Rule, Scheduler, Step, current_run
+from asched import Chain, InvalidValueError, Job, JobClass, Rule, Scheduler, Step, current_run
 from asched.web import dashboard
 
 TOKEN = "correct horse battery"
@@ -137,3 +137,24 @@ async def test_progress_and_the_tasks_defaults_are_shown(sim, s, client):
     assert "<b>a</b> 2.5 done" in chain
     assert re.findall(r"<th>(\w+)<td>[^<]*<span[^>]*>\(the task's\)", job) == ["timeout", "comments"]
     assert ("<th>max_failures<td>5<tr>" in job, "<img" in job) == (True, False)
+
+
+async def test_pauses_classes_batches_and_backfills_show(sim, s, client):
+    await s.create(JobClass(NASTY + "class", key_concurrency=1), Job("daily", "work", repeat_interval="0 12 * * *"))
+    await s.submit_batch(["work"] * 3, name=NASTY, job_class=NASTY + "class", limit_key=NASTY)
+    await sim.advance(seconds=1)
+    await s.pause(NASTY + "class")
+    await s.pause()
+    await s.backfill("daily", sim.now() - 2 * DAY, sim.now())
+    await sim.advance(seconds=30)
+    page = (await client.get("")).text
+    assert "<img" not in page
+    for words in ("Everything is paused, and has been for 30 seconds", "each key 1 at once", "1 running, 2 waiting"):
+        assert words in page
+    [batch] = re.findall(r'href="(jobs\?batch=[^"]+)"', page)
+    assert (await client.get(html.unescape(batch))).text.count('href="job?name=') == 3
+    assert "Give up the backfill" in (await client.get("job?name=daily")).text
+    for left, resume in enumerate(re.findall(r'action="(job\?do=resume[^"]*)"', page)):
+        assert len(await s.paused()) == 2 - left
+        await client.post(html.unescape(resume), headers=OURS)
+    assert await s.paused() == []
