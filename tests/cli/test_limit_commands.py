@@ -64,6 +64,7 @@ def test_classes_batches_and_what_holds_a_job(s, cli):
     assert re.search(r"sma 3 2 1 0 .* tin 2 1 1 0 .* These are the newest 2", cli("batches", "-n", "2").out)
     assert [each["pending"] for each in json.loads(cli("batches", "BIG", "--json").out)] == [4]
     assert "the key_rate of its key 'big' in its class 'crm', 1 per day, which allows" in cli("show", "big[4]").out
+    assert re.search(r"the next start at [-\d]+ [:\d]+ CES?T\.", cli("show", "big[4]").out)
     assert [len(json.loads(cli(verb, "--batch", "big", "--json").out)) for verb in ("jobs", "runs")] == [4, 1]
 
     assert cli("set", "crm", "key_rate=3 per day", "rate=100/h", "key_concurrency=2").status == 0
@@ -84,11 +85,15 @@ def test_backfill_counts_and_asks(s, cli):
     assert "has 2 occurrences" in cli("backfill", "report", "2024-03-01", "2024-03-03 00:00", stdin="n\n").out
     assert cli("backfill", "report", "2024-03-01 03:00", "2024-03-01").out.startswith("report has 0 occurrences")
     assert "in the future" in cli("backfill", "report", "2024-03-01", "tomorrow").err
+    for month in ("2024-03", "March 2024", "2024"):
+        assert "Write its last day" in cli("backfill", "report", "2023-01", month).err
     assert s.job_log("report") == []
     s.pause()
     assert "Began a backfill of 3 runs" in cli("backfill", "report", "2024-03-01", "2024-03-03", "--yes").out
     assert "Its backfill has 3 runs left, from 2024-03-01 02:00:00 CET" in cli("show", "report").out
     assert "give it up with `asched stop`" in cli("backfill", "report", "yesterday", "today").err
+    assert cli("stop", "report").out == "Told report to stop. Its backfill is given up, with 3 runs left."
+    cli("backfill", "report", "2024-03-01", "2024-03-03", "--yes")
     s.resume()
     eventually(lambda: not s.get_job("report").backfill_left)
     expected = [datetime(2024, 3, day, 1, tzinfo=UTC).isoformat() for day in (1, 2, 3)]
@@ -109,3 +114,6 @@ def test_simulate_obeys_the_stores_limits_pauses_and_batches(s, tmp_path):
 
     assert left_after("23h") == ["paused", "b[then]", "b[1]", "b[2]"]
     assert left_after("49h") == ["paused"]
+    table = asched("simulate", "app:scheduler", "--from-store", "--for", "25h", cwd=tmp_path).stdout
+    assert re.search(r"b\[1\] +1 +0 +\(dropped\)", table)
+    assert "paused waits for the end of the pause of its class" in table

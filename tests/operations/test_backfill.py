@@ -41,7 +41,9 @@ async def test_it_changes_nothing_else_about_its_job(sim, store):
         await sim.advance(hours=1)
         assert await s.get_job("job") == before
     assert (days(work), [run.attempt for run in work.runs]) == ([-3, -3, -2, -2, -1, -1], [1, 2] * 3)
-    assert [run.event.payload for run in failed.runs] == [{"reason": "OSError: no"}] * 3
+    assert [run.event.payload for run in failed.runs] == [
+        {"reason": "OSError: no", "backfill_of": f"2029-12-{day}T12:00:00+00:00"} for day in (29, 30, 31)
+    ]
 
 
 async def test_a_regular_run_waits_only_for_the_attempt_in_flight(sim, store):
@@ -91,10 +93,11 @@ async def test_stop_job_gives_up_the_rest(sim, store, error):
         assert sorted(await logged(s, "job")) == ["BACKFILL", "RUN", "STOP"]
 
 
-async def test_disabling_holds_it_and_a_job_that_is_off_already_can_be_backfilled(sim, store):
+@pytest.mark.parametrize("enabled", [True, False])
+async def test_disabling_holds_it_and_a_job_that_is_off_already_can_be_backfilled(sim, store, enabled):
     async with Scheduler(store) as s:
         work, old = Work(s, lasts=MINUTE), Work(s, "old")
-        await s.create(Job("job", "work", repeat_interval=NOON))
+        await s.create(Job("job", "work", repeat_interval=NOON, enabled=enabled))
         await s.create(
             Job("past", "old", repeat_interval=NOON, start_date=T0 - 9 * DAY, end_date=T0 - 7 * DAY, enabled=False)
         )
@@ -113,7 +116,7 @@ async def test_a_job_outlives_its_last_regular_run_until_its_backfill_is_done(si
         await s.create(Chain("chain", [Step("a", "work")]), Job("job", "chain", repeat_interval=NOON, max_runs=1))
         await s.backfill("job", T0 - 5 * DAY, T0)
         last = await s.wait_job("job")
-        assert (len(work.runs), last.req_start_date, await s.jobs()) == (6, T0 - 12 * HOUR, [])
+        assert (days(work), last.req_start_date, await s.jobs()) == ([-5, -4, -3, 0, -2, -1], T0 - 12 * HOUR, [])
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,11 @@ async def test_then_runs_once_after_every_kind_of_ending(sim, s, summaries):
     assert (follower.waiting_for, follower.next_run_date) == ("the end of its batch 'June'", None)
     with pytest.raises(StateError, match="once its batch has ended"):
         await s.run_job("June[then]", force=True)
+    for name in ("June[then]", "June[2]"):
+        with pytest.raises(StateError, match="must run once"):
+            await s.set_attribute(name, repeat_interval=HOUR)
+    with pytest.raises(NotFoundError, match="That is a batch"):
+        await s.get_job("June")
     await s.stop_job("June[2]")
     await s.drop("June[3]", force=True)
     await s.break_job("June[4]")

@@ -163,6 +163,18 @@ async def test_a_job_follows_its_key_through_changes_retries_and_blackouts(sim, 
     assert (long.at(MINUTE), bad.at(HOUR), quiet.at(HOUR)) == ([0, 1, 2], [0, 1], [2, 2])
 
 
+@pytest.mark.parametrize("change", [{"limit_key": "z"}, {"job_class": "other"}, {"job_class": None, "limit_key": None}])
+async def test_an_attempt_counts_against_what_it_started_under(sim, store, change):
+    async with Scheduler(store) as s:
+        work = Work(s, lasts=HOUR)
+        await s.create(JobClass("crm", key_concurrency=1), JobClass("other"), *jobs("a", 2))
+        await sim.advance(minutes=1)
+        await s.set_attribute("a work 0", **change)
+        assert len(await s.jobs(job_class="other")) == (change.get("job_class") == "other")
+        await sim.advance(hours=3)
+    assert work.at(HOUR) == [0, 1]
+
+
 async def test_a_key_leaves_nothing_behind(sim, store):
     async with Scheduler(store) as s:
         Work(s, lasts=SECOND)

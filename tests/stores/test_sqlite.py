@@ -110,3 +110,11 @@ async def test_no_query_reads_all_jobs_or_all_history(path, name):
     assert name in ("claimed", "claimed by column", "waiting_by_gate") or not any(
         "TEMP B-TREE FOR ORDER BY" in step for step in plan
     )
+
+
+@pytest.mark.parametrize(("name", "last_column"), [("delete_job_uses", "job"), ("purge_starts", "total")])
+async def test_rows_are_deleted_by_their_whole_key(path, name, last_column):
+    with closing(sqlite3.connect(path)) as db:
+        parameters = dict.fromkeys(re.findall(r":(\w+)", QUERIES[name]), 1)
+        [first_step, *_] = db.execute(f"EXPLAIN QUERY PLAN {QUERIES[name]}", parameters)
+    assert first_step[3].endswith(f"AND {last_column}=?)")

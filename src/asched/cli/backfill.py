@@ -10,6 +10,7 @@ from asched.base.wording import counted
 from asched.cli.asking import Yes, confirm
 from asched.cli.connecting import Name, Store, command_line, on_store
 from asched.cli.output import say
+from asched.errors import InvalidValueError, brief
 
 if TYPE_CHECKING:
     from asched import Client
@@ -49,6 +50,15 @@ def _read_end(text: str, zone: tzinfo, now: datetime) -> datetime:
 
     moment = read_date("END", text, zone, now)
     has_time_of_day = moment.time() != time.min or re.search(r"\d(:\d|\s*am\b|t\d)", text.lower())
-    if has_time_of_day or moment > now:
+    if moment > now:
+        raise InvalidValueError(
+            f"END {brief(text)} is in the future, where the job runs by itself. Write now, or a past date."
+        )
+    if has_time_of_day:
         return moment
+    is_whole_date = len(re.findall(r"\d+|[a-z]+", text.lower())) > 2 or re.search(r"\d{8}|day", text.lower())
+    if moment.day == 1 and not is_whole_date:
+        raise InvalidValueError(
+            f"END {brief(text)} may be a whole month or year. Write its last day, as in 2030-01-31."
+        )
     return min(moment + timedelta(days=1) - timedelta(microseconds=1), now)

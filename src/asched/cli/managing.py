@@ -1,14 +1,17 @@
 """The commands that change a live store."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import asched
+from asched.base.names import key_of
+from asched.base.wording import counted
 from asched.cli.connecting import AnyName, Json, Name, Store, on_store
-from asched.cli.output import paragraph, records, say
+from asched.cli.output import paragraph, records, remark, say
 
 if TYPE_CHECKING:
     from asched import Client, RunDetails
@@ -41,8 +44,24 @@ def disable(name: Name, store: Store = None) -> None:
 
 def stop(name: Name, store: Store = None) -> None:
     """Cancel a job's run, and give up its backfill. JOB.STEP names one step of a chain."""
-    on_store(store, lambda client: client.stop_job(name))
-    say(f"Told {name} to stop.")
+
+    async def work(client: "Client") -> None:
+        left = 0
+        with suppress(asched.NotFoundError):  # It may be a step.
+            left = (await client.get_job(name)).backfill_left
+        await client.stop_job(name)
+        say(f"Told {name} to stop." + (f" Its backfill is given up, with {counted(left, 'run')} left." if left else ""))
+
+    on_store(store, work)
+
+
+async def remark_on_pause(client: "Client", job_class: str | None) -> None:
+    """For a command that is about to wait for a run."""
+    from asched.ui.limits import pause_in_words
+
+    for name, since in (await client.paused_since()).items():
+        if name is None or key_of(name) == key_of(job_class or ""):
+            remark(f"{pause_in_words(name, since, client.now())} The run waits for that to end.")
 
 
 def say_outcome(run: "RunDetails") -> None:
@@ -64,6 +83,8 @@ def run_job(
     """Run a job now, on a live node."""
 
     async def work(client: "Client") -> "RunDetails | None":
+        if wait and not force:
+            await remark_on_pause(client, (await client.get_job(name)).job_class)
         return await client.run_job(name, force=force, wait=wait)
 
     run = on_store(store, work)

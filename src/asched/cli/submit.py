@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,9 +10,9 @@ import typer
 
 import asched
 from asched.cli.connecting import Store, on_store
-from asched.cli.managing import say_outcome
+from asched.cli.managing import remark_on_pause, say_outcome
 from asched.cli.output import records, remark, say
-from asched.errors import InvalidValueError, StateError, brief
+from asched.errors import InvalidValueError, NotFoundError, StateError, brief
 
 if TYPE_CHECKING:
     from asched import Client, RunDetails
@@ -61,6 +62,9 @@ def submit(
             say(job_name)
             if not job_name.created:
                 remark("A job of that name exists, and was kept as it is.")
+        if wait:
+            with suppress(NotFoundError):  # It has run already.
+                await remark_on_pause(client, (await client.get_job(job_name)).job_class)
         run = await _wait_for(client, job_name) if wait else None
         if as_json:
             records({"name": str(job_name), "created": job_name.created, "run": run})

@@ -6,21 +6,22 @@ from typing import NamedTuple
 
 from asched.core.rows import ClassSpec, Gate, Pause
 from asched.core.rows.limits import class_of, key_gate, limit_key_of
-from asched.core.rules.limits import Allowance, Limits, limits_of
+from asched.core.rules.limits import NO_LIMITS, Allowance, Limits, limits_of_class, limits_of_each_key
 from asched.operations.unit_of_work import Reading
 
 
 class StoredClass(NamedTuple):
-    spec: ClassSpec
-    pause: Pause | None
+    limits: Limits = NO_LIMITS
+    key_limits: Limits = NO_LIMITS
+    pause: Pause | None = None
 
 
 async def classes_named(reading: Reading, keys: Collection[str]) -> dict[str, StoredClass]:
     """A class that has been dropped by force has no limits."""
-    found = dict.fromkeys(keys, StoredClass(ClassSpec(), None))
+    found = dict.fromkeys(keys, StoredClass())
     for key, row in (await reading.tx.definitions(keys)).items():
         if isinstance(row.spec, ClassSpec):
-            found[key] = StoredClass(row.spec, row.pause)
+            found[key] = StoredClass(limits_of_class(row.spec), limits_of_each_key(row.spec), row.pause)
     return found
 
 
@@ -38,14 +39,15 @@ async def allowances(
     reading: Reading, gates: Collection[Gate], classes: Mapping[str, StoredClass]
 ) -> dict[Gate, Allowance]:
     """It reads only what some limit needs."""
-    limits = {gate: limits_of(gate, classes[class_of(gate)].spec) for gate in gates}
+    limits = {gate: classes[gate].limits if gate in classes else classes[class_of(gate)].key_limits for gate in gates}
     running = await _running(reading, limits)
     now, recent = reading.now, {}
     if rates := {gate: each.rate for gate, each in limits.items() if each.rate is not None}:
         now = await store_now(reading)
         recent = await reading.tx.recent_starts({gate: now - rate.per for gate, rate in rates.items()})
     return {
-        gate: Allowance(gate, each, running[gate], recent.get(gate), reading.now, now) for gate, each in limits.items()
+        gate: Allowance(gate, each, running.get(gate, 0), recent.get(gate), reading.now, now)
+        for gate, each in limits.items()
     }
 
 

@@ -31,6 +31,8 @@ async def find(
     if entries := await tx.history(key, False, None, 1):
         how = "" if entries[0][1].operation == "DROP" else " when it ended, by auto_drop"
         hint = f" It was dropped{how}; job_log has its history."
+    elif await tx.batches([key]):
+        hint = " That is a batch; see batches(). Its items have names such as NAME[0]."
     else:
         near = get_close_matches(key, await tx.keys(_NAMES_SEARCHED), n=1)  # Rows may be large, so only one is read.
         hint = suggest(name, [row.name for row in (await rows_named(tx, near)).values()])

@@ -74,7 +74,7 @@ class UnitOfWork(Reading):
             stored = self._changes[key][0]
         self._changes[key] = (stored, after)
         self.changed[key] = after
-        if before.lane.keyed or (after is not None and after.lane.keyed):
+        if before.gate is not None or (after is not None and after.gate is not None):
             self._has_keyed_jobs = True
         for entry in journal.entries:
             self._entries.append(entry)

@@ -89,7 +89,9 @@ class CurrentRun:
 
     @property
     def scheduled_at(self) -> datetime:
-        """The occurrence that this run is for, in UTC, however late it started."""
+        """The occurrence that this run is for, in UTC, however late it started. A step has that of its chain's job."""
+        if self._job.step is not None and self._job.step.scheduled_at is not None:
+            return to_datetime(self._job.step.scheduled_at)
         return to_datetime(self._run.scheduled_at)
 
     @property

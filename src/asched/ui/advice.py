@@ -1,9 +1,11 @@
 """Says in words why a job is or is not running. The command line and the dashboard share it."""
 
 import dataclasses
+import re
 import shlex
 from contextlib import suppress
 from datetime import datetime, timedelta, tzinfo
+from functools import partial
 from typing import Any, NamedTuple
 
 from asched import Client, JobInfo, NotFoundError, describe
@@ -15,6 +17,7 @@ from asched.schedules.zones import tzinfo_named
 _LOG_LINES_SEARCHED = 200
 _ATTEMPTS_SEARCHED = 200
 _STEPS_NAMED = 5
+_INSTANT = re.compile(r"(?<= at )\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d{6})?\+00:00(?=$|, for step )")  # In `waiting_for`.
 # The store does not say which tasks are plain functions.
 _POOLS = (
     " If its task is a plain function, it also needs a free thread (max_threads), "
@@ -41,6 +44,13 @@ def when(moment: datetime | None, zone: tzinfo | str | None = None) -> str:
     if isinstance(zone, str):
         zone = tzinfo_named(zone)
     return f"{moment.astimezone(zone):%Y-%m-%d %H:%M:%S %Z}"
+
+
+def _in_zone(zone: str, found: re.Match[str]) -> str:
+    try:
+        return when(datetime.fromisoformat(found[0]), zone)
+    except ValueError:  # It is part of a name.
+        return found[0]
 
 
 def how_long(duration: timedelta | None) -> str:
@@ -130,7 +140,8 @@ async def _advise(client: Client, job: JobInfo) -> Advice:
         late = job.state != "RUNNING" and job.next_run_date is not None and job.next_run_date <= client.now()
         due = f"It was due at {when(job.next_run_date, job.zone)}, and" if late else "It"
         pools = _POOLS if job.waiting_for.startswith("a free slot") else ""
-        return Advice(f"{due} waits for {job.waiting_for}.{pools}", _commands_while_waiting(job, job.waiting_for))
+        awaited = _INSTANT.sub(partial(_in_zone, job.zone), job.waiting_for)
+        return Advice(f"{due} waits for {awaited}.{pools}", _commands_while_waiting(job, job.waiting_for))
     if job.state == "RUNNING":
         return await _running(client, job)
     if job.state == "DISABLED":

@@ -63,8 +63,20 @@ def step_row(
         spec = _with_task_defaults(spec, step.task_defaults)
     if job.step is None:
         declared = job.declared is not None
-        forced = job.claim is not None and job.claim.run.forced
-        step_of = StepOf(job.key, index, step.name, job.key, job.id, declared, chain_run.id, chain_run.digest, forced)
+        assert job.claim is not None
+        run = job.claim.run
+        step_of = StepOf(
+            job.key,
+            index,
+            step.name,
+            job.key,
+            job.id,
+            declared,
+            chain_run.id,
+            chain_run.digest,
+            run.forced,
+            run.scheduled_at,
+        )
     else:
         step_of = replace(job.step, parent_key=job.key, index=index, path=f"{job.step.path}.{step.name}")
     key = step_key(job.id, index)

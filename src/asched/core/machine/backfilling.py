@@ -49,9 +49,12 @@ def after_attempt(job: JobRow, run: Run, report: Finish, journal: Journal) -> Jo
     if backfill is not None and (again := _again(job, run, report, now)) is not None:
         return replace(job, backfill=replace(backfill, retry=again, due=again.due))
     if report.ending is Ending.FAILED:
-        journal.raise_event(job, "job_failed", report.summary)
+        journal.log(job, "BACKFILL", f"the run for {show(run.scheduled_at)} has failed")
+        journal.raise_event(job, "job_failed", report.summary, run.scheduled_at)
     if backfill is not None and (following := backfills.occurrence_after(backfill, run.scheduled_at)) is not None:
         return replace(job, backfill=replace(backfill, next_at=following, left=backfill.left - 1, due=now, retry=None))
+    if backfill is not None:
+        journal.log(job, "BACKFILL", "it has had its last run")
     return end_if_done(replace(job, backfill=None), journal)
 
 

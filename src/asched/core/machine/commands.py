@@ -72,6 +72,9 @@ def _respecify(job: JobRow, spec: JobSpec, journal: Journal) -> JobRow:
         return job
     if _in_effect(spec) == _in_effect(old):
         return replace(job, spec=spec)
+    is_in_open_batch = job.waits_for_batch or (job.item is not None and not job.item.counted)
+    if is_in_open_batch and (spec.repeat_interval is not None or spec.event is not None):
+        raise StateError(f"Job {job.name!r} is part of a batch, so it must run once. Make another job that repeats.")
     changed = [name for name in _STORED_ATTRIBUTES if _value(old, name) != _value(spec, name)]
     journal.log(job, "UPDATE", ", ".join(changed) or "something that it depends on has changed")
     before, job = job, replace(job, spec=spec, held_until=None, unfit_versions=())
@@ -181,11 +184,11 @@ def enable(job: JobRow, _: Enable, journal: Journal) -> JobRow:
 
 
 def disable(job: JobRow, _: Disable, journal: Journal) -> JobRow:
+    if job.backfill is not None:
+        job = replace(job, backfill=replace(job.backfill, while_disabled=False))
     if job.status is JobState.DISABLED or job.status in ENDED:
         return job
     journal.log(job, "DISABLE")
-    if job.backfill is not None:
-        job = replace(job, backfill=replace(job.backfill, while_disabled=False))
     return replace(requeue_event(job, job.retry), status=JobState.DISABLED, retry=None, backoff_at=None)
 
 

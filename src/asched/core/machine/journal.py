@@ -10,6 +10,7 @@ class JobEvent(Struct, frozen=True, gc=False):
     name: str
     job: JobRow
     reason: str | None
+    backfill_of: int | None = None  # The occurrence, if it is about a run of a backfill.
 
 
 class Journal:
@@ -40,7 +41,7 @@ class Journal:
             Entry(self.now, job.name, key, job_id, operation, info, status, details, path, job_class, batch)
         )
 
-    def raise_event(self, job: JobRow, name: str, reason: str | None = None) -> None:
+    def raise_event(self, job: JobRow, name: str, reason: str | None = None, backfill_of: int | None = None) -> None:
         """Steps raise no events. Handlers raise one only when they break, or they could start each other for ever."""
         if job.step is None and (job.spec.event is None or name == "job_broken"):
-            self.events.append(JobEvent(name, job, reason))
+            self.events.append(JobEvent(name, job, reason, backfill_of))

@@ -27,11 +27,8 @@ _KILLS_ITS_NODES = (
 
 def request(job: JobRow, asked: Request, journal: Journal) -> JobRow:
     if job.claim is not None or job.request is not None:
-        raise StateError(
-            f"Job {job.name!r} is {'running' if job.claim else 'about to run'} already. "
-            "Wait for that run to end, or call stop_job.",
-            code=27478,
-        )
+        what = "running already" if job.claim else "about to run already, unless a pause or a limit holds that run"
+        raise StateError(f"Job {job.name!r} is {what}. Wait for that run to end, or call stop_job.", code=27478)
     if job.waits_for_batch:
         raise StateError(f"Job {job.name!r} runs once its batch has ended. To end that now, drop its items.")
     run = Run(asked.run_key, journal.now, journal.now, manual=True, forced=asked.force, counted=asked.counted)

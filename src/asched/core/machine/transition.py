@@ -19,6 +19,7 @@ from msgspec.structs import replace
 from asched.core.machine import backfilling, commands, endings, inputs, listening, runs, starts
 from asched.core.machine.journal import Journal
 from asched.core.rows import ChainRun, Claim, JobRow, JobState, Rank
+from asched.core.rows.limits import key_gate
 from asched.core.rules import next_run
 from asched.core.rules.deadlines import deadlines_of
 from asched.core.rules.lanes import lane_of
@@ -75,6 +76,9 @@ def derive(job: JobRow) -> JobRow:
         waits_for_retry = job.retry is not None and not job.retry.recovering
         state = JobState.RETRY_SCHEDULED if waits_for_retry else job.status
     elif claim.node is not None:
+        if job.state is JobState.RUNNING and job.lane.task is not None:
+            # An attempt counts against the class and the key that it was claimed under, whatever has changed since.
+            return replace(job, clock_mark=next_run.clock_mark(job))
         due, state = None, JobState.RUNNING
     else:
         due = _next_deadline(claim, job.chain_run)
@@ -82,7 +86,8 @@ def derive(job: JobRow) -> JobRow:
         state = JobState.CHAIN_STALLED if is_stalled else JobState.RUNNING
     lane = lane_of(job)
     rank = Rank.WITHOUT_SLOT if lane.task is None or job.is_held else _RANKS[job.spec.job_priority]
-    return replace(job, state=state, due=due, lane=lane, rank=rank, clock_mark=next_run.clock_mark(job))
+    gate = key_gate(lane.job_class, job.spec.limit_key) if lane.keyed and lane.job_class else None
+    return replace(job, state=state, due=due, lane=lane, gate=gate, rank=rank, clock_mark=next_run.clock_mark(job))
 
 
 def _next_deadline(claim: Claim, chain_run: ChainRun | None) -> int | None:

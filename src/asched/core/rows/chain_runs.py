@@ -39,7 +39,9 @@ class StepOf(Row, frozen=True):
     root_declared: bool
     run_id: str
     digest: str
-    forced: bool = False  # Whether the run of its outermost job is.
+    # These two are of the outermost job's run.
+    forced: bool = False
+    scheduled_at: int | None = None
 
 
 class ChainCopy(Row, frozen=True):

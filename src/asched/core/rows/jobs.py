@@ -94,6 +94,7 @@ class JobRow(Row, frozen=True):
     state: JobState = JobState.SCHEDULED
     due: int | None = None
     lane: Lane = Lane()
+    gate: str | None = None  # That of its `limit_key`, if its lane is keyed.
     rank: Rank = Rank.PRIORITY_3
     clock_mark: int | None = None  # The latest clock reading that the schedule relies on.
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from asched.base.instants import FIRST_INSTANT
 from asched.core.rows import Gate, JobRow, JobSpec, Lane, NodeRow, Pause
 from asched.core.rows.limits import key_gate
-from asched.core.rules.lanes import Fit, gate_of, has_untried_version, serves, should_pass_on
+from asched.core.rules.lanes import Fit, has_untried_version, serves, should_pass_on
 from asched.core.rules.limits import UNLIMITED, Allowance, is_on
 
 
@@ -57,29 +57,32 @@ class Admission:
         """How many more jobs of this lane may start, whatever their keys' own limits say."""
         if not serves(self._node, lane, self._nodes) or lane.declared_job in self._excluded:
             return 0
-        if (lane.suspect and not self._may_start_suspect) or (self._is_paused and not lane.ignores_pauses):
+        if self._is_paused and not lane.ignores_pauses:
+            return 0
+        if lane.job_class is not None:
+            self.classes.add(lane.job_class)
+            if lane.job_class not in self.class_pauses:
+                return 0
+            if is_on(self.class_pauses[lane.job_class]) and not lane.ignores_pauses:
+                return 0
+        return self._shared_room(lane)
+
+    def _shared_room(self, lane: Lane) -> int:
+        """Lanes share the one place for a suspect, the workers, and the limits of a class."""
+        if lane.suspect and not self._may_start_suspect:
             return 0
         room = self._free_workers[self._pools[lane.task]] if lane.task in self._pools else UNLIMITED
-        return room if lane.job_class is None else min(room, self._room_in_class(lane, lane.job_class))
-
-    def _room_in_class(self, lane: Lane, job_class: str) -> int:
-        self.classes.add(job_class)
-        if job_class not in self.class_pauses or (is_on(self.class_pauses[job_class]) and not lane.ignores_pauses):
-            return 0
-        if lane.task is None:  # It is a chain, whose steps are counted.
-            return UNLIMITED
-        room = self.allowances[job_class].room
-        return room if lane.keyed else min(room, self.allowances[key_gate(job_class, None)].room)
+        if lane.job_class is None or lane.task is None:  # Of a chain, only the steps count.
+            return room
+        room = min(room, self.allowances[lane.job_class].room)
+        return room if lane.keyed else min(room, self.allowances[key_gate(lane.job_class, None)].room)
 
     def room_without_key(self, lane: Lane) -> int:
         return 0 if lane.keyed else self.room(lane)
 
     def still_has_room(self, job: JobRow) -> bool:
-        """For a job that had room. Jobs share limits, the workers, and the one place for a suspect."""
-        lane = job.lane
-        if lane.job_class is None and not lane.suspect and lane.task not in self._pools:
-            return True
-        return self.room(lane) > 0 and (not lane.keyed or self.allowances[gate_of(job) or ""].room > 0)
+        """For a job whose lane had room."""
+        return self._shared_room(job.lane) > 0 and (job.gate is None or self.allowances[job.gate].room > 0)
 
     def admit(self, job: JobRow) -> None:
         lane = job.lane
@@ -88,8 +91,8 @@ class Admission:
         if lane.suspect:
             self._may_start_suspect = False
         if lane.job_class is not None:
-            self.allowances[lane.job_class].admitted += 1
-            self.allowances[gate_of(job) or ""].admitted += 1
+            self.allowances[lane.job_class].admit()
+            self.allowances[job.gate or key_gate(lane.job_class, None)].admit()
 
     def resumed_at(self, lane: Lane) -> int:
         """When the last pause that held this lane ended."""

@@ -62,10 +62,10 @@ def lane_of(job: JobRow) -> Lane:
 
 
 def gate_of(job: JobRow) -> Gate | None:
-    """That of its key, if it is in a class."""
-    if job.lane.job_class is None:
-        return None
-    return key_gate(job.lane.job_class, job.spec.limit_key if job.lane.keyed else None)
+    """That of its key, or else that of the jobs with no key in its class."""
+    if job.gate is not None or job.lane.job_class is None:
+        return job.gate
+    return key_gate(job.lane.job_class, None)
 
 
 @lru_cache(maxsize=65_536)

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from asched.core.rows import ClassSpec, Gate, Pause, RateLimit, Starts
-from asched.core.rows.limits import class_of
 
 UNLIMITED = 2**31
 
@@ -16,9 +15,11 @@ class Limits(NamedTuple):
 NO_LIMITS = Limits()
 
 
-def limits_of(gate: Gate, spec: ClassSpec) -> Limits:
-    if gate == class_of(gate):
-        return Limits(spec.max_concurrency, spec.rate)
+def limits_of_class(spec: ClassSpec) -> Limits:
+    return Limits(spec.max_concurrency, spec.rate)
+
+
+def limits_of_each_key(spec: ClassSpec) -> Limits:
     return Limits(spec.key_concurrency, spec.key_rate)
 
 
@@ -35,32 +36,39 @@ class RecentStarts(NamedTuple):
 class Allowance:
     """What one gate lets through. `store_now` is the store's clock at the time that `now` is the caller's."""
 
+    __slots__ = (
+        "_first",
+        "_last",
+        "_now",
+        "_store_now",
+        "admitted",
+        "gate",
+        "limits",
+        "room",
+        "room_by_concurrency",
+        "room_by_rate",
+    )
+
     def __init__(
         self, gate: Gate, limits: Limits, running: int, recent: RecentStarts | None, now: int, store_now: int
     ) -> None:
-        self.gate, self.limits, self._running = gate, limits, running
+        self.gate, self.limits, self.admitted = gate, limits, 0
         self._first = None if recent is None else recent.first
         self._last = None if recent is None else recent.last
         self._now, self._store_now = now, store_now
-        self.admitted = 0
-
-    @property
-    def room_by_concurrency(self) -> int:
-        limit = self.limits.concurrency
-        return UNLIMITED if limit is None else limit - self._running - self.admitted
-
-    @property
-    def room_by_rate(self) -> int:
-        if self.limits.rate is None:
-            return UNLIMITED
         in_span = 0
         if self._first is not None and self._last is not None:
             in_span = self._last.total - self._first.total + self._first.count
-        return self.limits.rate.count - in_span - self.admitted
+        # These two are below zero if a limit has been lowered.
+        self.room_by_concurrency = UNLIMITED if limits.concurrency is None else limits.concurrency - running
+        self.room_by_rate = UNLIMITED if limits.rate is None else limits.rate.count - in_span
+        self.room = max(0, min(self.room_by_concurrency, self.room_by_rate))
 
-    @property
-    def room(self) -> int:
-        return max(0, min(self.room_by_concurrency, self.room_by_rate))
+    def admit(self) -> None:
+        self.admitted += 1
+        self.room -= 1
+        self.room_by_concurrency -= 1
+        self.room_by_rate -= 1
 
     @property
     def opens_at(self) -> int | None:

@@ -23,13 +23,13 @@ _place = attrgetter("rank", "due", "id")
 
 def queue_of(job: JobRow | None) -> Queue | None:
     """That of its turn, if it is waiting and has a key."""
-    if job is None or job.due is None or not job.lane.keyed:
+    if job is None or job.due is None or job.gate is None:
         return None
-    return gate_of(job) or "", job.lane, job.rank
+    return job.gate, job.lane, job.rank
 
 
 def _gate_in_use(job: JobRow | None) -> Gate | None:
-    return gate_of(job) if job is not None and job.claim is not None and job.lane.keyed else None
+    return None if job is None or job.claim is None else job.gate
 
 
 def wakeups_for(changes: Iterable[tuple[JobRow | None, JobRow | None]]) -> list[Wakeup]:

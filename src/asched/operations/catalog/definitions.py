@@ -11,6 +11,7 @@ from asched.core.definitions.kinds import kind_name
 from asched.core.definitions.linking import copied_by_jobs, dropped_program
 from asched.core.machine.inputs import Disable, Update
 from asched.core.rows import ChainSpec, ClassSpec, DefinitionRow, JobRow, ProgramSpec, Wakeup
+from asched.core.rules.limits import limits_of_each_key
 from asched.errors import NotFoundError, StateError
 from asched.operations.catalog import relinking
 from asched.operations.catalog.relinking import UncheckedJobs
@@ -59,7 +60,7 @@ async def save(
 
 
 def _key_limits(row: DefinitionRow) -> object:
-    return (row.spec.key_concurrency, row.spec.key_rate) if isinstance(row.spec, ClassSpec) else None
+    return limits_of_each_key(row.spec) if isinstance(row.spec, ClassSpec) else None
 
 
 async def propagate(work: UnitOfWork, rows: Sequence[DefinitionRow], strictness: Strictness) -> None:

@@ -6,9 +6,11 @@ A handler's next event is in its own row, as its `inbox`. The rest wait in the s
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from asched.base.instants import to_datetime
 from asched.base.names import key_of
 from asched.core.definitions.value_types import JOB_EVENTS
 from asched.core.machine.inputs import Deliver, Discard
+from asched.core.machine.journal import JobEvent
 from asched.core.machine.listening import EVENT_CHANGED, EXPIRED
 from asched.core.rows import AddressedEvent, EventRow, JobRow, WaitingEvent
 from asched.core.values import payloads
@@ -32,9 +34,16 @@ async def deliver_job_events(work: UnitOfWork) -> None:
     raised: dict[str, list[_Raised]] = {name: [] for name, _ in listeners}
     for each in job_events:
         if each.name in raised:
-            payload = payloads.encode("payload", {"reason": each.reason}) if each.reason else None
-            raised[each.name].append(_Raised(EventRow(each.name, work.now, each.job.name, payload), each.job.key))
+            event = EventRow(each.name, work.now, each.job.name, _payload_of(each))
+            raised[each.name].append(_Raised(event, each.job.key))
     await _deliver(work, raised, listeners)
+
+
+def _payload_of(event: JobEvent) -> str | None:
+    facts = {"reason": event.reason} if event.reason else {}
+    if event.backfill_of is not None:
+        facts["backfill_of"] = to_datetime(event.backfill_of).isoformat()
+    return payloads.encode("payload", facts) if facts else None
 
 
 async def raise_event(work: UnitOfWork, name: str, payload: str | None) -> None:

@@ -17,13 +17,14 @@ async def take_wakeups(work: UnitOfWork) -> bool:
     """Brings turns up to date with what has happened to their jobs. Says whether more may be left."""
     tx = work.tx
     taken = await tx.take_wakeups(_WAKEUPS_A_CLAIM)
-    of_keys = [each for each in taken if each.gate != class_of(each.gate)]
+    of_classes = dict.fromkeys(each.gate for each in taken if each.gate == class_of(each.gate))
+    of_keys = [each for each in taken if each.gate not in of_classes]
     if of_keys:
         stored = await tx.turns_of(dict.fromkeys(each.gate for each in of_keys))
         await tx.save_turns(turns.woken(of_keys, stored, work.now), [])
-    for job_class in dict.fromkeys(each.gate for each in taken if each.gate == class_of(each.gate)):
+    for job_class in of_classes:
         await tx.wake_class(job_class)
-    return len(taken) == _WAKEUPS_A_CLAIM or len(of_keys) < len(taken)
+    return len(taken) == _WAKEUPS_A_CLAIM or bool(of_classes)
 
 
 class KeysInTurn:
@@ -43,14 +44,16 @@ class KeysInTurn:
     async def read_jobs(self, classes: Mapping[str, StoredClass], last: Rank) -> list[JobRow]:
         """From all of a key's turns that have come, so that its jobs keep their order whatever their tasks."""
         work, admission = self._work, self._admission
+        stored = await work.tx.turns_of(self.times)
+        lane_rooms = {lane: admission.room(lane) for lane in {turn.lane for turn in stored}}
         come = [
             turn
-            for turn in await work.tx.turns_of(self.times)
-            if turn.at is not None and turn.at <= work.now and turn.rank <= last and admission.room(turn.lane)
+            for turn in stored
+            if turn.at is not None and turn.at <= work.now and turn.rank <= last and lane_rooms[turn.lane]
         ]
         admission.allowances |= await allowances(work, self.times, classes)
         shares = turns.shares(self._limit, come)
-        rooms = {turn: min(admission.allowances[turn.gate].room, admission.room(turn.lane)) for turn in come}
+        rooms = {turn: min(admission.allowances[turn.gate].room, lane_rooms[turn.lane]) for turn in come}
         self._asked = {turn: min(room, shares[turn.rank]) for turn, room in rooms.items()}
         self._jobs = await work.tx.due_in_turns(work.now, {turn: count for turn, count in self._asked.items() if count})
         self._found = Counter(map(turns.queue_of, self._jobs))
@@ -62,7 +65,7 @@ class KeysInTurn:
     async def end_turns(self) -> bool:
         """Call it once the jobs are saved. Says whether another claim might start more."""
         work, admission, now = self._work, self._admission, self._work.now
-        served = {queue[0] for job in self._jobs if job.key in work.changed and (queue := turns.queue_of(job))}
+        served = {job.gate for job in self._jobs if job.key in work.changed}
         order = {gate: index for index, gate in enumerate(self.times)}
         # A key that had jobs to start, and got no slot, keeps its place.
         ended = [turn for turn in self._asked if turn.gate in served or not self._found[turn.queue]]

@@ -99,7 +99,7 @@ async def overdue_jobs(reading: Reading, overdue: int, limit: int) -> list[JobRo
         """Whether each of its keys may be held on its own. Then a look at the turns spares one at all their jobs."""
         if not lane.keyed or lane.job_class not in holds.classes:
             return False
-        has_key_limits = holds.allowances[key_gate(lane.job_class, None)].limits != NO_LIMITS
+        has_key_limits = holds.classes[lane.job_class].key_limits != NO_LIMITS
         return has_key_limits and any(serves(node, lane, nodes) for node in nodes)
 
     def room_for_jobs(lane: Lane) -> int:

@@ -1,4 +1,4 @@
-"""Checks limits, pauses and batches on each commit to a simulated store. It counts for itself, from the jobs' rows."""
+"""Checks limits, pauses and batches on each commit to a simulated store. It counts for itself, from the transitions."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -8,7 +8,7 @@ from asched.base.names import key_of
 from asched.core.machine import inputs
 from asched.core.rows import ENDED, ClassSpec, JobRow, JobState, Pause, RateLimit
 from asched.operations.unit_of_work import Transition
-from asched.stores.protocol import NO_LIMIT, Transaction
+from asched.stores.protocol import Transaction
 
 
 @dataclass
@@ -23,6 +23,10 @@ def _has_begun(before: JobRow, after: JobRow | None) -> bool:
     return before.claim is None and after is not None and after.claim is not None
 
 
+def _class_and_key(job: JobRow) -> tuple[str, str | None]:
+    return key_of(job.spec.job_class or ""), job.spec.limit_key
+
+
 def _is_on(pause: Pause | None) -> bool:
     return pause is not None and pause.until is None
 
@@ -34,6 +38,7 @@ class LimitChecker:
         # The latest starts under each rate: that of a class, or that of a class and a key.
         self._starts: dict[tuple[object, ...], tuple[RateLimit, deque[int]]] = {}
         self._batches: dict[str, _Batch] = {}
+        self._claimed_under: dict[int, tuple[str, str | None]] = {}  # The class and key of each attempt, by job.
 
     def forget_starts(self) -> None:
         """The store's clock has been stepped, so spans by it mean nothing."""
@@ -43,6 +48,8 @@ class LimitChecker:
         """`now` is the store's time, if that is known."""
         found, started = [], []
         for before, input, after, journal in transitions:
+            if after is None or after.claim is None:
+                self._claimed_under.pop(before.id, None)
             if before.item is not None:
                 self._see_item(before, input, after, any(entry.status == "SUCCEEDED" for entry in journal.entries))
             elif before.after_batch is not None and before.step is None:
@@ -55,11 +62,11 @@ class LimitChecker:
         keys = {key_of(job.spec.job_class) for job in started if job.spec.job_class is not None}
         if pause is None and not keys:
             return found
-        classes, running = await tx.definitions(keys), await tx.claimed(None, NO_LIMIT) if keys else []
+        classes = await tx.definitions(keys)
+        self._claimed_under |= {job.id: _class_and_key(job) for job in started if job.spec.job_class is not None}
         by_class: dict[str, list[str | None]] = {}
-        for job in running:
-            if job.claim is not None and job.claim.node is not None and job.spec.job_class is not None:
-                by_class.setdefault(key_of(job.spec.job_class), []).append(job.spec.limit_key)
+        for job_class, key in self._claimed_under.values():
+            by_class.setdefault(job_class, []).append(key)
         for job in started:
             row = classes.get(key_of(job.spec.job_class or ""))
             if (_is_on(pause) or (row is not None and _is_on(row.pause))) and not await _is_forced(job, tx):

@@ -10,7 +10,6 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from asched.core.rows import Claim, DefinitionRow, Entry, Gate, JobRow, Lane, Lease, Rank, Turn
-from asched.core.rules.lanes import gate_of
 from asched.stores.memory.batches import BatchTables
 from asched.stores.memory.chains_and_events import ChainAndEventTables
 from asched.stores.memory.history import History, newest, oldest
@@ -104,7 +103,7 @@ class Tables(NodeTables, ChainAndEventTables, LimitTables, BatchTables):
         return Counter(job.lane for job in self._held_by_nodes())
 
     async def claims_by_gate(self) -> dict[Gate, int]:
-        return Counter(gate_of(job) or "" for job in self._held_by_nodes() if job.lane.keyed)
+        return Counter(job.gate for job in self._held_by_nodes() if job.gate is not None)
 
     def _held_by_nodes(self) -> Iterator[JobRow]:
         return (self._by_id[number] for node, ids in self._claims.items() if node is not None for number in ids)
@@ -128,9 +127,7 @@ class Tables(NodeTables, ChainAndEventTables, LimitTables, BatchTables):
         return self._waiting_by(lambda job: job.lane, now)
 
     async def waiting_by_gate(self, now: int, job_class: str, limit: int) -> dict[Gate, Waiting]:
-        found = self._waiting_by(
-            lambda job: gate_of(job) if job.lane.keyed and job.lane.job_class == job_class else None, now
-        )
+        found = self._waiting_by(lambda job: job.gate if job.lane.job_class == job_class else None, now)
         return dict(sorted(found.items(), key=lambda item: (-item[1].jobs, item[0]))[:limit])
 
     async def marked_after(self, instant: int, limit: int) -> list[JobRow]:
@@ -174,7 +171,7 @@ class Tables(NodeTables, ChainAndEventTables, LimitTables, BatchTables):
             self._claims[job.claim.node].remove(job.id)
         if job.due is not None:
             self._queue.remove(job)
-            if job.lane.keyed:
+            if job.gate is not None:
                 self._key_queues.remove(job)
         if job.spec.event is not None and (event := job.listens_for) is not None:
             _discard(self._listeners, event, job.key)
@@ -186,7 +183,7 @@ class Tables(NodeTables, ChainAndEventTables, LimitTables, BatchTables):
             self._claims.setdefault(job.claim.node, set()).add(job.id)
         if job.due is not None:
             self._queue.add(job)
-            if job.lane.keyed:
+            if job.gate is not None:
                 self._key_queues.add(job)
         if job.spec.event is not None and (event := job.listens_for) is not None:
             self._listeners.setdefault(event, set()).add(job.key)

@@ -38,8 +38,8 @@ SELECT string_agg(data, ',')
           FROM asched.job
          WHERE id < :before AND kind = 'job' AND state = coalesce(:state::text, state) AND strpos(key, :search) > 0
            AND starts_with(key, :prefix)
-           AND (:tasks::text IS NULL OR coalesce(:tasks::text::jsonb @> (lane::jsonb -> 'task'), true))
-           AND (:job_class::text IS NULL OR lane::jsonb ->> 'task' IS NULL
+           AND (:tasks::text IS NULL OR node IS NOT NULL OR coalesce(:tasks::text::jsonb @> (lane::jsonb -> 'task'), true))
+           AND (:job_class::text IS NULL OR node IS NOT NULL OR lane::jsonb ->> 'task' IS NULL
                 OR lane::jsonb ->> 'job_class' = :job_class::text)
          ORDER BY id DESC
          LIMIT :limit) AS found;

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from asched.core.rows import Declaration, Declared, JobRow, JobSpec, Lane, Row
 from asched.core.rules import next_run
-from asched.core.rules.lanes import gate_of, remote_from
+from asched.core.rules.lanes import remote_from
 
 _NO_SPEC = JobRow(0, "", "", 0).spec  # The default, which JSON leaves out.
 _ENCODE = json.Encoder().encode
@@ -130,7 +130,7 @@ def job_columns(job: JobRow) -> tuple[object, ...]:
         None if claim is None else claim.node,
         job.clock_mark,
         job.listens_for,
-        gate_of(job) if job.lane.keyed else None,
+        job.gate,
         shown.decode(),
         runtime.decode(),
     )

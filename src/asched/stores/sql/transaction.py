@@ -127,7 +127,7 @@ class SqlTransaction(SqlLimits, SqlBatches):
                 return list(filter(wanted.matches, jobs))[-limit:]
         parameters = wanted._asdict() | {"tasks": wanted.tasks and json_text(wanted.tasks), "limit": limit}
         found: list[JobRow] = []
-        while len(found) < limit:  # The query goes by lanes, which say nothing of a chain's name or class.
+        while len(found) < limit:  # The query goes by lanes, which do not settle it for a chain or a running job.
             jobs = await self._jobs("list_jobs", before=bound(before), **parameters)
             found[:0] = filter(wanted.matches, jobs)
             if len(jobs) < limit:

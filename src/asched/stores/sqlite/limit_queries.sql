@@ -126,9 +126,9 @@ SELECT group_concat(json_array(gate, at, count, total, expires))
 
 -- name: purge_starts
 DELETE FROM asched_start
- WHERE (gate, at, total) IN (SELECT gate, at, total FROM asched_start WHERE expires <= :now
-                              UNION ALL
-                             SELECT gate, at, total FROM asched_start WHERE expires > :made_after AND at > :made_after
+ WHERE (gate, at, total) IN (SELECT gate, at, total
+                               FROM asched_start
+                              WHERE expires <= :now OR (expires > :made_after AND at > :made_after)
                               LIMIT :limit);
 
 -- name: expiry_of_starts

@@ -40,8 +40,9 @@ SELECT group_concat(data)
           FROM asched_job AS job
          WHERE id < :before AND kind = 'job' AND state = coalesce(:state, state) AND instr(key, :search)
            AND (:prefix = '' OR substr(key, 1, length(:prefix)) = :prefix)
-           AND (:tasks IS NULL OR coalesce(json_extract(lane, '$.task') IN (SELECT value FROM json_each(:tasks)), true))
-           AND (:job_class IS NULL OR json_extract(lane, '$.task') IS NULL
+           AND (:tasks IS NULL OR node IS NOT NULL
+                OR coalesce(json_extract(lane, '$.task') IN (SELECT value FROM json_each(:tasks)), true))
+           AND (:job_class IS NULL OR node IS NOT NULL OR json_extract(lane, '$.task') IS NULL
                 OR json_extract(lane, '$.job_class') = :job_class)
          ORDER BY id DESC
          LIMIT :limit);
@@ -156,10 +157,15 @@ INSERT OR IGNORE INTO asched_job_use (used, version, job)
 VALUES :rows;
 
 -- name: delete_job_uses
+-- Given the JSON's values themselves, IN would use only the first column of the index.
 DELETE FROM asched_job_use
  WHERE (used, version, job) IN
-       (SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]'), json_extract(value, '$[2]')
-          FROM json_each(:uses));
+       (SELECT used, version, job
+          FROM json_each(:uses)
+         CROSS JOIN asched_job_use
+            ON used = json_extract(value, '$[0]')
+           AND version = json_extract(value, '$[1]')
+           AND job = json_extract(value, '$[2]'));
 
 -- name: delete_all_uses_of_job
 -- It reads the whole table, but only a row that cannot be read needs it.
