@@ -112,7 +112,7 @@ class Tasks:
         self.totals.append(sum(result or 0 for result in current_run().results.values()))
 
     async def item(self, fails):
-        await asyncio.sleep(self.luck.choice([0, 0, 5, 25]))
+        await asyncio.sleep(self.luck.choice([0, 5, 25, 70]))
         if fails:
             raise OSError("as it was told")
 
@@ -182,8 +182,11 @@ class Limited:
         self.backfill_at = luck.randrange(4)
 
     async def in_round(self, number, node):
+        if number == 0:
+            limits = {"max_concurrency": self.luck.choice([2, 4]), "key_concurrency": self.luck.choice([1, 2])}
+            await node.set_attribute("tenants", **limits)
         if number < 2:
-            for key in self.luck.sample(["a", "b", "c", None], 3):
+            for key in self.luck.choices(["a", "b", "c", None], k=3):
                 fails = [self.luck.random() < 0.2 for _ in range(self.luck.randrange(5))]
                 options = {"job_class": "tenants", "limit_key": key, "restart_on_failure": Retry(1, SECOND)}
                 name = await node.submit_batch([call("item", each) for each in fails], then="summary", **options)

@@ -136,6 +136,8 @@ class Dispatcher:
     async def run(self) -> None:
         """Works until `leave`, then drains. Cancelling it skips the drain."""
         attempts, drain, in_a_hurry = self.runner.attempts, self._node.settings.drain, True
+        if self._node.settings.execute:  # So expired events go all at once, before their handlers skip them one by one.
+            self._housekeeping.purge_if_due(self._timers.elapsed())
         try:
             self.wake()
             await self._until(lambda: self.is_leaving)
