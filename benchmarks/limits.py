@@ -27,8 +27,8 @@ async def timed_drain(address: str, count: int) -> float:
         return (time.perf_counter() - began) / common.ran
 
 
-async def with_keys(address: str, size: int, keys: int | None) -> float:
-    """Each key has two jobs or more. The time has that of making their turns in it."""
+async def with_keys(address: str, size: int, keys: int | None, limits: dict = KEY_LIMITS) -> float:
+    """Each key has two jobs or more, and they come in no order of their names. Making their turns is timed too."""
 
     def job(number: int) -> Job:
         if keys is None:
@@ -38,7 +38,7 @@ async def with_keys(address: str, size: int, keys: int | None) -> float:
         )
 
     async with asched(address, execute=False) as scheduler:
-        await scheduler.create(JobClass("keyed", **KEY_LIMITS))
+        await scheduler.create(JobClass("keyed", **limits))
         await create(scheduler, size, job)
     return await timed_drain(address, size)
 
@@ -141,7 +141,9 @@ WORKLOADS = {
         "µs a job",
         200_000,
         with_keys,
-        {"plain jobs": {"keys": None}} | {f"{keys:,} keys": {"keys": keys} for keys in (100, 1_000, 100_000)},
+        {"plain jobs": {"keys": None}}
+        | {f"{keys:,} keys": {"keys": keys} for keys in (100, 1_000, 100_000)}
+        | {"100,000 keys, no rate": {"keys": 100_000, "limits": {"key_concurrency": 100}}},
     ),
     **_on_databases(
         "blocked", "Other jobs, beside {size:,} that are held", "µs a job", 1_000_000, beside_blocked, _HELD

@@ -11,6 +11,10 @@ SELECT group_concat(json_array(gate, json(lane), rank, due))
 -- name: delete_first_wakeups
 DELETE FROM asched_wakeup WHERE id IN (SELECT id FROM asched_wakeup WHERE id > 0 ORDER BY id LIMIT :limit);
 
+-- name: wake_waiting_turns
+INSERT INTO asched_wakeup (gate, lane, rank)
+SELECT gate, lane, rank FROM json_each(:gates) AS freed CROSS JOIN asched_turn ON gate = freed.value WHERE at IS NULL;
+
 -- name: wake_class
 INSERT INTO asched_wakeup (gate, lane, rank)
 SELECT gate, lane, rank FROM asched_turn WHERE gate >= :first AND gate < :end;

@@ -11,12 +11,14 @@ from msgspec import json
 
 from asched.base.system_time import system_now
 from asched.core.rows import JobRow, Lease, NodeRow, Rank, Wakeup
+from asched.core.rows.limits import limit_key_of
 from asched.stores.protocol import Change, Lock, Position, Room
 from asched.stores.sql.codec import (
     definition_text,
     fixed_columns,
     has_new_definition,
     job_columns,
+    json_text,
     lane_text,
     read_lane,
 )
@@ -124,6 +126,13 @@ class SqliteTransaction(SqlTransaction):
         self, key: str, through: int, after: Position | None, limit: int
     ) -> tuple[int, Position | None]:
         return await self._write("purge_job", key=key, through=through, limit=limit), None
+
+    async def add_wakeups(self, wakeups: Sequence[Wakeup]) -> None:
+        """Mostly no turn waits for the run that has ended. With one write at a time, none can begin to meanwhile."""
+        freed = {each.gate: None for each in wakeups if each.lane is None and limit_key_of(each.gate) is not None}
+        await super().add_wakeups([each for each in wakeups if each.lane is not None or each.gate not in freed])
+        if freed:
+            await self._write("wake_waiting_turns", gates=json_text(list(freed)))
 
     async def take_wakeups(self, limit: int) -> list[Wakeup]:
         taken = json.decode(await self._list("first_wakeups", limit=limit), type=list[Wakeup])
