@@ -88,6 +88,14 @@ async def test_one_keys_jobs_keep_their_order_whatever_their_tasks(sim, store):
     assert order == list(range(8))
 
 
+async def test_they_also_keep_it_when_a_key_gets_only_a_share_of_the_slots(sim, store):
+    async with Scheduler(store, max_concurrency=4) as s:
+        first, later = Work(s, lasts=MINUTE), Work(s, "later", lasts=MINUTE)
+        await s.create(JobClass("crm"), *jobs("a", 3), *jobs("a", 1, "later"), *jobs("b", 1))
+        await sim.advance(hours=1)
+    assert (first.at(MINUTE), later.at(MINUTE)) == ([0] * 4, [1])
+
+
 async def test_a_backlog_with_keys_keeps_its_place_before_younger_plain_jobs(sim, store):
     async with Scheduler(store, max_concurrency=1) as s:
         work = Work(s, lasts=MINUTE)

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from asched.core.definitions.call_checks import Tasks
 from asched.core.definitions.kinds import Definition
-from asched.core.definitions.linking import Tasks
 from asched.core.rows import AnySpec, Declaration, JobSpec
 from asched.core.rules.liveness import IsLive
 

@@ -6,16 +6,17 @@ When one of them changes, the jobs that use it are linked again.
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from itertools import zip_longest
 from operator import attrgetter
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
 from asched.base.instants import LAST_INSTANT
 from asched.base.names import key_of
-from asched.core.chains.arguments import NO_ARGUMENTS, FromChain, joined
+from asched.core.chains.arguments import NO_ARGUMENTS
+from asched.core.definitions.call_checks import ChainCall, Tasks
 from asched.core.definitions.kinds import KINDS, definition_of, kind_name
+from asched.core.definitions.program_arguments import left_to_program, merged_arguments
 from asched.core.definitions.task_defaults import FROM_TASK, filled_in, renewed
 from asched.core.rows import (
     AnySpec,
@@ -33,8 +34,6 @@ from asched.core.rows import (
     WindowSpec,
 )
 from asched.core.rules.windows import backdated
-from asched.core.values import payloads
-from asched.core.values.payloads import GAP
 from asched.errors import (
     AlreadyExistsError,
     IncompleteError,
@@ -42,7 +41,6 @@ from asched.errors import (
     NotFoundError,
     SchedulerError,
     StateError,
-    brief,
     suggest,
 )
 from asched.schedules import mentions, never_fires, timetable
@@ -52,15 +50,6 @@ from asched.schedules.named import Named, keys_for, unknown
 from asched.schedules.scanner import MAX_DEPTH
 
 Kind = TypeVar("Kind", bound=DefinitionSpec)
-
-
-class Tasks(Protocol):
-    """Each method refuses stored arguments that a task cannot take. It passes a task that it does not know."""
-
-    def check_call(self, action: str, arguments: str, with_event: bool) -> None: ...
-
-    def check_step(self, action: str, arguments: str, given: FromChain | None) -> set[str] | None:
-        """Gives the names of the chain's arguments that the task takes, if it is known."""
 
 
 _REFERENCES = ("schedule_name", "program_name", "job_class", "blackout")
@@ -102,30 +91,6 @@ def copied_by_jobs(row: DefinitionRow) -> object:
     if isinstance(row.spec, ChainSpec):
         return row.uses  # A run takes its own copy of the chain when it begins.
     return replace(row.spec, comments=None), row.enabled, row.uses
-
-
-def _merged_arguments(program: ProgramSpec, given: str) -> str:
-    """The program's default arguments, overridden by those that a job or a step has given.
-
-    A dict overrides by name, and a list by position. If the two forms cannot be matched, `given` replaces them all.
-    """
-    if given == NO_ARGUMENTS:
-        return program.arguments
-    if program.arguments == NO_ARGUMENTS:
-        return given
-    defaults = payloads.decode(program.arguments)
-    overrides = payloads.decode(given)
-    if isinstance(defaults, list) and isinstance(overrides, dict):
-        keys = [key_of(name or "") for name in program.argument_names]
-        by_key = {key_of(name): value for name, value in overrides.items()}
-        if all(key in keys for key in by_key):
-            overrides = [by_key.get(key, GAP) for key in keys]
-    if type(defaults) is not type(overrides):
-        return given
-    if isinstance(defaults, dict):
-        return payloads.encode_arguments(defaults | overrides)
-    pairs = zip_longest(defaults, overrides, fillvalue=GAP)
-    return payloads.encode_arguments([default if override == GAP else override for default, override in pairs])
 
 
 @contextmanager
@@ -223,7 +188,7 @@ class Library:
         row = None if key_of(action) in self._tasks else self._definitions.get(key_of(action))
         if row is not None and isinstance(row.spec, ProgramSpec):
             refusal = None if row.enabled else f"the program {row.name!r} is disabled. Enable it."
-            return _Call(row.spec.program_action, _merged_arguments(row.spec, arguments), refusal=refusal)
+            return _Call(row.spec.program_action, merged_arguments(row.spec, arguments), refusal=refusal)
         if row is not None and isinstance(row.spec, ChainSpec):
             if arguments != NO_ARGUMENTS and not arguments.startswith("{"):
                 raise InvalidValueError(f"the chain {row.name!r} hands its arguments to steps by name. Pass a dict.")
@@ -336,42 +301,12 @@ class Library:
                 self._check_chain_call(spec.job_action, spec.arguments, may_lack=False)
 
     def _check_chain_call(self, name: str, arguments: str, *, may_lack: bool) -> None:
-        """Refuses arguments that no step takes, or that leave a step without one that it needs."""
         if name not in self._chains:
             try:
                 self._chains[name] = self.chains(name, to_run=True)
             except SchedulerError:  # The chain may be disabled while it is built. A run would fail, and say why.
                 return
-        chains = self._chains[name]
-        taken: dict[tuple[str, str], set[str]] = {}
-
-        def visit(chain: str, given: str) -> set[str]:
-            """Gives the names that its steps take, or may take for all that this process knows."""
-            if (chain, given) not in taken:
-                steps = {(step.action, step.arguments): step for step in reversed(chains[chain].steps) if step.action}
-                taken[chain, given] = {name for step in steps.values() for name in visit_step(step, given)}
-            return taken[chain, given]
-
-        def visit_step(step: StepSpec, given: str) -> set[str]:
-            try:
-                if step.is_chain:
-                    return visit(key_of(step.action), joined(given, step.arguments)) - _names_of(step.arguments)
-                return self._taken_by(step, given, may_lack=may_lack)
-            except InvalidValueError as error:
-                raise error.about(f"step {step.name!r}") from None
-
-        if unused := sorted(_names_of(arguments) - visit(key_of(name), arguments)):
-            raise InvalidValueError(f"no step of the chain {name!r} takes {brief(unused)}. Check the names.")
-
-    def _taken_by(self, step: StepSpec, given: str, *, may_lack: bool) -> set[str]:
-        from_chain = None if given == NO_ARGUMENTS else FromChain(given, step.overridable)
-        try:
-            taken = self._code.check_step(step.action, step.arguments, from_chain)
-        except IncompleteError:
-            if not may_lack:
-                raise
-            taken = None
-        return _names_of(given) if taken is None else taken
+        ChainCall(self._chains[name], self._code, may_lack=may_lack).check(name, arguments)
 
     def _timing(self, written: JobSpec) -> dict[str, Any]:
         """The fields of the linked spec that say when the job runs."""
@@ -425,20 +360,10 @@ class Library:
                 defaults = replace(defaults, blackouts=self._blackouts(defaults))
         except (InvalidValueError, NotFoundError) as error:
             raise error.about(f"step {step.name!r}") from None
-        overridable = self._left_to_program(step) if call.arguments != step.arguments else ()
+        overridable: tuple[str | int, ...] = ()
+        if call.arguments != step.arguments:
+            overridable = left_to_program(self._find(step.action, ProgramSpec)[1], step.arguments)
         return replace(step, task_defaults=defaults, overridable=overridable, **call._asdict())
-
-    def _left_to_program(self, step: StepSpec) -> tuple[str | int, ...]:
-        """The names or positions of the arguments that the step does not set itself."""
-        _, program = self._find(step.action, ProgramSpec)
-        defaults = payloads.decode(program.arguments)
-        gaps = dict.fromkeys(defaults, GAP) if isinstance(defaults, dict) else [GAP] * len(defaults)
-        own = payloads.decode(
-            _merged_arguments(replace(program, arguments=payloads.encode_arguments(gaps)), step.arguments)
-        )
-        return tuple(
-            place for place, value in (own.items() if isinstance(own, dict) else enumerate(own)) if value == GAP
-        )
 
     def check(self, row: DefinitionRow) -> None:
         """Refuses a definition that names what is not there, or cannot work."""
@@ -472,10 +397,6 @@ class Library:
             if times.after(start - 1) is not None:
                 return
         raise never_fires(spec.repeat_interval)
-
-
-def _names_of(arguments: str) -> set[str]:
-    return set(payloads.decode(arguments))
 
 
 def _zone_of(spec: ScheduleSpec | WindowSpec) -> str:

@@ -102,3 +102,15 @@ def shares(slots: int, turns: Sequence[Turn]) -> dict[Rank, int]:
     """How many jobs each key may start in one claim, in each rank."""
     keys = Counter(rank for rank, _ in {(turn.rank, turn.gate) for turn in turns})
     return {rank: ceil(slots / count) for rank, count in keys.items()}
+
+
+def within_shares(jobs: Iterable[JobRow], share_of: Mapping[Rank, int]) -> tuple[list[JobRow], list[JobRow]]:
+    """Each key's first jobs up to its share, and the rest. A key with several tasks gets no more than one with one."""
+    kept, left_out, taken = [], [], Counter[tuple[Gate | None, Rank]]()
+    for job in sorted(jobs, key=_place):
+        taken[job.gate, job.rank] += 1
+        if taken[job.gate, job.rank] <= share_of[job.rank]:
+            kept.append(job)
+        else:
+            left_out.append(job)
+    return kept, left_out

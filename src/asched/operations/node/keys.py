@@ -57,9 +57,10 @@ class KeysInTurn:
         self._asked = {turn: min(room, shares[turn.rank]) for turn, room in rooms.items()}
         self._jobs = await work.tx.due_in_turns(work.now, {turn: count for turn, count in self._asked.items() if count})
         self._found = Counter(map(turns.queue_of, self._jobs))
-        for turn, room in rooms.items():
-            if self._found[turn.queue] == shares[turn.rank] < room:
-                self.unread_from = turn.rank if self.unread_from is None else min(self.unread_from, turn.rank)
+        self._jobs, left_out = turns.within_shares(self._jobs, shares)
+        unread = [turn.rank for turn, room in rooms.items() if self._found[turn.queue] == shares[turn.rank] < room]
+        unread += [job.rank for job in left_out]
+        self.unread_from = min(unread if self.unread_from is None else [self.unread_from, *unread], default=None)
         return self._jobs
 
     async def end_turns(self) -> bool:
