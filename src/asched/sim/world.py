@@ -207,13 +207,8 @@ class SimulatedWorld(World):
 
         done = await self.write_without_faults(writes[0].address, writes[0].owner, all_of_them)
         for write, work in zip(writes, done, strict=True):
-            self._witness(self.hosts[write.owner], self._path(write.address, write.owner), work)
-
-    def _witness(self, host: Host, path: str, work: UnitOfWork) -> None:
-        now = self.instant()
-        self.witness.see(now, host, path, work)
-        if path in self.simulated:
-            self.witness.check_limits(now, host, self.simulated[path], work)
+            path = self._path(write.address, write.owner)
+            self.witness.see(self.instant(), self.hosts[write.owner], path, work, self.simulated.get(path))
 
     def notify(self, listeners: list[Callable[[], None]]) -> None:
         """Calls the listeners, in an order that depends on the seed."""
@@ -279,7 +274,7 @@ class SimulatedWorld(World):
             return
         host = self.hosts[owner]
         assert isinstance(store, StoreLink)
-        self._witness(host, store.address, work)
+        self.witness.see(self.instant(), host, store.address, work, self.simulated.get(store.address))
         if self.on_commit is not None:
             self.on_commit(host)
         if host.replies_to_lose and store.exposed_host():

@@ -82,7 +82,10 @@ class Admission:
 
     def still_has_room(self, job: JobRow) -> bool:
         """For a job whose lane had room."""
-        return self._shared_room(job.lane) > 0 and (job.gate is None or self.allowances[job.gate].room > 0)
+        lane = job.lane
+        if lane.job_class is None and not lane.suspect and lane.task not in self._pools:
+            return True
+        return self._shared_room(lane) > 0 and (job.gate is None or self.allowances[job.gate].room > 0)
 
     def admit(self, job: JobRow) -> None:
         lane = job.lane

@@ -238,7 +238,7 @@ def backfill_time(job: JobRow) -> int | None:
 
 def regular_time(job: JobRow) -> int | None:
     """When the job's own schedule next wants a node."""
-    if not job.enabled or job.waits_for_batch:
+    if job.status is not JobState.SCHEDULED or (job.after_batch is not None and job.waits_for_batch):
         return None
     start = next_start(job)
     assert start is not None or job.backfill is not None, f"an enabled job waits for nothing: {job}"

@@ -82,6 +82,8 @@ class Claimer:
         limit, last = (slots, Rank.PRIORITY_5) if slots else (_WITHOUT_SLOTS, Rank.WITHOUT_SLOT)
         has_loose_ends = self._versions.has_wakeups and await take_wakeups(work)
         due, first_turns = await self._find(limit, last)
+        if not due and not first_turns:
+            return Claimed([], self._turns_without_key(), await self._next_due(), False, has_loose_ends)
         keys = None
         if first_turns:
             keys = KeysInTurn(work, self._admission, first_turns, limit)
@@ -98,7 +100,7 @@ class Claimer:
             has_loose_ends = True
         return Claimed(
             started,
-            self._turns_without_key() if self._admission.classes else {},
+            self._turns_without_key(),
             await self._next_due(),
             len(due) >= limit,
             has_loose_ends or work.events_delivered > delivered_before,
@@ -160,12 +162,11 @@ class Claimer:
 
     def _turns_without_key(self) -> dict[str, int]:
         admission, earlier = self._admission, self._wanted.classes
-        return {
-            key: self._work.now
-            if admission.allowances[key_gate(key, None)].admitted
-            else earlier.get(key, FIRST_INSTANT)
-            for key in sorted(admission.classes)
-        }
+        times = {}
+        for key in sorted(admission.classes):
+            has_started = admission.allowances[key_gate(key, None)].admitted > 0
+            times[key] = self._work.now if has_started else earlier.get(key, FIRST_INSTANT)
+        return times
 
     async def _next_due(self) -> int | None:
         tx, now = self._work.tx, self._work.now

@@ -32,9 +32,12 @@ class Witness:
         self.nodes: dict[tuple[str, int], tuple[Host, Node]] = {}
         self.suspects: set[tuple[str, int]] = set()  # The jobs whose run would fail if its node died once more.
 
-    def see(self, now: int, host: Host, address: str, work: UnitOfWork) -> None:
-        name, add = host.name, self._trace.add
+    def see(self, now: int, host: Host, address: str, work: UnitOfWork, store: MemoryStore | None) -> None:
+        """Call it at once after the commit. `store` is given if it is simulated: a real one may have moved on."""
+        name, add, may_be_limited = host.name, self._trace.add, False
         for before, input, after, journal in work.transitions or ():
+            if before.spec.job_class or before.lane.job_class or before.item or before.after_batch:
+                may_be_limited = True
             for entry in journal.entries:
                 add(now, name, entry)
                 if entry.details is not None:
@@ -50,9 +53,10 @@ class Witness:
             self.checker.see(address, before, input, after, journal)
             if isinstance(input, Finish) and input.ending is Ending.DIED:
                 self._check_takeover(address, before)
+        if store is not None and (may_be_limited or store.has_had_pause):
+            self._check_limits(now, host, store, work)
 
-    def check_limits(self, now: int, host: Host, store: MemoryStore, work: UnitOfWork) -> None:
-        """Call it at once after the commit. A real store may have had other commits by then, so it is not checked."""
+    def _check_limits(self, now: int, host: Host, store: MemoryStore, work: UnitOfWork) -> None:
         if store not in self.limits:
             self.limits[store] = LimitChecker()
         has_own_clock = host.node is not None and host.node.settings.clock is not None

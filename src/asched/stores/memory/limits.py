@@ -35,7 +35,7 @@ class LimitTables(Undoable):
         self._turn_queue = Queue(self._timed_turns)
         self._turn_ids = count(1)
         self._starts: dict[Gate, list[Starts]] = {}
-        self._pause: Pause | None = None
+        self.latest_pause: Pause | None = None
 
     async def add_wakeups(self, wakeups: Sequence[Wakeup]) -> None:
         self._wakeups.extend(wakeups)
@@ -127,7 +127,7 @@ class LimitTables(Undoable):
         return (min(times), max(times)) if times else None
 
     async def pause(self) -> Pause | None:
-        return self._pause
+        return self.latest_pause
 
     async def put_pause(self, pause: Pause) -> None:
-        self._set("_pause", pause)
+        self._set("latest_pause", pause)

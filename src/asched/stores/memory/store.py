@@ -16,6 +16,10 @@ class MemoryStore:
         self._lock = threading.Lock()  # In a simulation, schedulers in several threads may share it.
         self._rehearsed: object = None  # The last of the operations whose changes are still to be undone.
 
+    @property
+    def has_had_pause(self) -> bool:
+        return self._tables.latest_pause is not None
+
     def is_gone(self, process_lock: int | None) -> bool:
         return False
 

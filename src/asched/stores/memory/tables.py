@@ -289,7 +289,7 @@ class Tables(NodeTables, ChainAndEventTables, LimitTables, BatchTables):
             bool(self._tallies),
             bool(self._wakeups),
             bool(self._timed_turns),
-            self._pause,
+            self.latest_pause,
         )
 
     async def leases(self) -> list[Lease]:
