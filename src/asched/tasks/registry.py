@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
+from functools import partial
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -171,18 +172,13 @@ class Registry:
         calls = [(each, call) for each in definitions for call in self._calls_in(each) if call.key not in self.tasks]
         if not calls:
             return
-        runs = {key: actions_in(spec) for key, spec in stored.items()}
-        chains = {key for key, spec in stored.items() if isinstance(spec, ChainSpec)}
-        for each in [*self._declared.values(), *definitions]:
-            if isinstance(each, Program):
-                runs[key_of(each.name)] = [key_of(self._action_name(each.program_action))]
-            elif isinstance(each, Chain):
-                runs[key_of(each.name)] = [key_of(self._action_name(step.action)) for step in each.steps if step.action]
-                chains.add(key_of(each.name))
+        own = {key_of(each.name): each for each in definitions if isinstance(each, Program | Chain)}
+        runner_named = partial(self._runner_named, own, stored)
         for each, (key, given, with_event) in calls:
             try:
-                for task in self._tasks_run_by(key, runs):
-                    if key not in chains:
+                is_chain = isinstance(runner_named(key), Chain | ChainSpec)
+                for task in self._tasks_run_by(key, runner_named):
+                    if not is_chain:
                         task.check_values(given, payloads.encode_arguments(given), with_event=with_event)
                     elif isinstance(given, dict):
                         taken = {name: value for name, value in given.items() if name in task.named_parameters}
@@ -190,14 +186,28 @@ class Registry:
             except InvalidValueError as error:
                 raise error.about(f"{type(each).__name__} {each.name!r}") from None
 
-    def _tasks_run_by(self, key: str, runs: Mapping[str, Sequence[str]]) -> list[Task]:
-        """`runs` has the keys of what each program and chain runs itself."""
+    def _runner_named(
+        self, own: Mapping[str, Program | Chain], stored: Mapping[str, AnySpec], key: str
+    ) -> Program | Chain | AnySpec | None:
+        """One that the call itself defines comes first, then a declared one, then a stored one."""
+        found = own.get(key) or self._declared.get(key)
+        return found if isinstance(found, Program | Chain) else stored.get(key)
+
+    def _tasks_run_by(self, key: str, runner_named: Callable[[str], Program | Chain | AnySpec | None]) -> list[Task]:
         keys, seen = [key], {key}
         for each in keys:
-            new = [inner for inner in dict.fromkeys(runs.get(each, ())) if inner not in seen]
+            new = [inner for inner in dict.fromkeys(self._run_by(runner_named(each))) if inner not in seen]
             keys += new
             seen.update(new)
         return [self.tasks[each] for each in keys if each in self.tasks]
+
+    def _run_by(self, runner: Program | Chain | AnySpec | None) -> list[str]:
+        """The keys of what it runs itself."""
+        if isinstance(runner, Program):
+            return [key_of(self._action_name(runner.program_action))]
+        if isinstance(runner, Chain):
+            return [key_of(self._action_name(step.action)) for step in runner.steps if step.action]
+        return [] if runner is None else actions_in(runner)
 
     @staticmethod
     def _calls_in(definition: Definition) -> list[_NamedCall]:
