@@ -53,10 +53,10 @@ async def allowances(
 
 async def _running(reading: Reading, limits: Mapping[Gate, Limits]) -> Counter[Gate]:
     running = Counter[Gate]()
-    has_key = {limit_key_of(gate) is not None for gate, each in limits.items() if each.concurrency is not None}
-    if True in has_key:
+    limited = [gate for gate, each in limits.items() if each.concurrency is not None]
+    if any(limit_key_of(gate) is not None for gate in limited):
         running.update(await reading.tx.claims_by_gate())
-    if False in has_key:
+    if any(limit_key_of(gate) is None for gate in limited):
         for lane, claims in (await reading.tx.claims_by_lane()).items():
             if lane.job_class is not None:
                 running[lane.job_class] += claims

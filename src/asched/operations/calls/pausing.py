@@ -11,8 +11,7 @@ from asched.operations.unit_of_work import UnitOfWork
 from asched.stores.protocol import Lock
 
 
-async def set_paused(work: UnitOfWork, job_class: str | None, paused: bool) -> bool:
-    """Says whether that is a change."""
+async def set_paused(work: UnitOfWork, job_class: str | None, paused: bool) -> None:
     tx, row = work.tx, None
     if job_class is not None:
         if key_of(job_class) in work.caller.declared:
@@ -20,7 +19,7 @@ async def set_paused(work: UnitOfWork, job_class: str | None, paused: bool) -> b
         row = await find_class(tx, job_class, to_change=True)
     old = await tx.pause() if row is None else row.pause
     if is_on(old) == paused:
-        return False
+        return
     new = Pause(work.now) if paused or old is None else Pause(old.since, work.now)
     if row is None:
         await tx.put_pause(new)
@@ -29,4 +28,3 @@ async def set_paused(work: UnitOfWork, job_class: str | None, paused: bool) -> b
     if paused and tx.overlaps and not tx.uses_outbox:
         for lease in await tx.leases():  # Waits for the claims that are under way, which have not seen the pause.
             await tx.lock_node(lease.node, Lock.EXCLUSIVE)
-    return True
