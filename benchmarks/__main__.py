@@ -12,19 +12,22 @@ from benchmarks import (
     contention,
     footprint,
     growth,
+    handover,
     limits,
     occurrences,
     promptness,
     scale,
     simulated,
+    submitting,
     throughput,
     timers,
 )
 from benchmarks.database import SERVERS
 from benchmarks.harness import measure, plot, table
 
-MODULES = (throughput, promptness, simulated, footprint, timers, growth, scale, contention, limits, occurrences, chains)
-WORKLOADS = {name: workload for module in MODULES for name, workload in module.WORKLOADS.items()}
+BESIDE_PEERS = (throughput, submitting, handover, promptness, simulated, footprint, timers, occurrences)
+ALONE = (growth, scale, contention, limits, chains)
+WORKLOADS = {name: workload for module in BESIDE_PEERS + ALONE for name, workload in module.WORKLOADS.items()}
 OUTPUT = Path("build/benchmarks")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Measure asched beside its peers.")

@@ -4,6 +4,8 @@ import asyncio
 import logging
 import threading
 import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from typing import Any
 
@@ -11,7 +13,8 @@ from benchmarks import common
 from benchmarks.common import no_op, until_ran
 
 
-def apscheduler(address: str, *, wal: bool = True) -> Any:
+def apscheduler(address: str) -> Any:
+    """It is paused, since adding jobs is fastest so."""
     from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
     stores = {}
@@ -20,16 +23,15 @@ def apscheduler(address: str, *, wal: bool = True) -> Any:
 
         stores["default"] = SQLAlchemyJobStore(f"sqlite:///{address}")
         with stores["default"].engine.connect() as connection:
-            if wal:
-                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
             assert connection.exec_driver_sql("PRAGMA synchronous").scalar() == 2  # FULL
     scheduler = AsyncIOScheduler(jobstores=stores, timezone=UTC, job_defaults={"misfire_grace_time": None})
     scheduler.start(paused=True)
     return scheduler
 
 
-async def apscheduler_jobs(address: str, size: int, *, wal: bool = True, timed: str = "drain") -> float:
-    scheduler = apscheduler(address, wal=wal)
+async def apscheduler_jobs(address: str, size: int, *, timed: str = "drain") -> float:
+    scheduler = apscheduler(address)
     began = time.perf_counter()
     for _ in range(size):
         scheduler.add_job(no_op, "date", run_date=datetime.now(UTC))
@@ -41,12 +43,20 @@ async def apscheduler_jobs(address: str, size: int, *, wal: bool = True, timed: 
     return {"submit": added - began, "drain": ended - added, "both": ended - began}[timed] / size
 
 
-async def huey_jobs(address: str, size: int, *, timed: str = "drain") -> float:
-    """One thread, which is its fastest, for submitting too."""
+def huey_task(address: str, body: Callable[..., None] = common.count) -> tuple[Any, Any]:
+    """With its queue."""
     from huey import SqliteHuey
 
+    def job(*arguments: object) -> None:
+        body(*arguments)
+
     huey = SqliteHuey(filename=address, results=False, fsync=True)
-    task = huey.task()(common.count)
+    return huey, huey.task()(job)
+
+
+async def huey_jobs(address: str, size: int, *, timed: str = "drain") -> float:
+    """One thread, which is its fastest, for submitting too."""
+    huey, task = huey_task(address)
     began = time.perf_counter()
     for _ in range(size):
         task()
@@ -58,13 +68,22 @@ async def huey_jobs(address: str, size: int, *, timed: str = "drain") -> float:
     return (added - began if timed == "submit" else time.perf_counter() - added) / size
 
 
-async def pgqueuer_jobs(url: str, size: int) -> float:
+async def pgqueuer_queries(url: str, *, install: bool = True) -> Any:
     import asyncpg
-    from pgqueuer import Queries, QueueManager
-    from pgqueuer.types import QueueExecutionMode
+    from pgqueuer import Queries
 
     queries = Queries.from_asyncpg_connection(await asyncpg.connect(url))
-    await queries.install()
+    if install:
+        await queries.install()
+    return queries
+
+
+async def pgqueuer_jobs(url: str, size: int, *, batch: int, slots: int | None = None) -> float:
+    """Its slots must be at least twice its batch. With none, its query is simpler."""
+    from pgqueuer import QueueManager
+    from pgqueuer.types import QueueExecutionMode
+
+    queries = await pgqueuer_queries(url)
     for first in range(0, size, 1_000):
         count = min(1_000, size - first)
         await queries.enqueue(["no_op"] * count, [None] * count, [0] * count)
@@ -75,13 +94,14 @@ async def pgqueuer_jobs(url: str, size: int) -> float:
         common.count()
 
     began = time.perf_counter()
-    await manager.run(batch_size=100, mode=QueueExecutionMode.drain)
+    await manager.run(batch_size=batch, max_concurrent_tasks=slots, mode=QueueExecutionMode.drain)
     took = time.perf_counter() - began
     assert (common.ran, await queries.queue_size()) == (size, [])
     return took / size
 
 
-async def procrastinate_jobs(url: str, size: int) -> float:
+@asynccontextmanager
+async def procrastinate_task(url: str) -> AsyncIterator[Any]:
     import procrastinate
 
     logging.disable(logging.WARNING)
@@ -89,9 +109,15 @@ async def procrastinate_jobs(url: str, size: int) -> float:
     task = app.task(name="no_op")(no_op)
     async with app.open_async():
         await app.schema_manager.apply_schema_async()
-        await task.batch_defer_async(*[{}] * size)
+        yield task
+
+
+async def procrastinate_jobs(url: str, size: int, *, lock: str | None = None) -> float:
+    """Jobs with the same `lock` run one at a time, in order."""
+    async with procrastinate_task(url) as task:
+        await task.configure(lock=lock).batch_defer_async(*[{}] * size)
         began = time.perf_counter()
-        await app.run_worker_async(concurrency=30, wait=False, install_signal_handlers=False)
+        await task.blueprint.run_worker_async(concurrency=1 if lock else 100, wait=False, install_signal_handlers=False)
         assert common.ran == size
         return (time.perf_counter() - began) / size
 
