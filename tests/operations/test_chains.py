@@ -107,6 +107,19 @@ async def test_a_step_has_its_own_retries_and_timeout_and_the_job_names_the_caus
     assert await history(s, "j") == ["a FAILED", "a FAILED", "b FAILED", "job FAILED"]
 
 
+@pytest.mark.parametrize("slots", [1, 100])
+async def test_waits_that_time_out_in_downtime_fail_if_their_chain_had_time_left(sim, store, slots):
+    s = Scheduler(store, max_concurrency=slots)
+    steps = [Step(name, event="never", timeout=minutes * MINUTE) for name, minutes in {"a": 1, "b": 2, "c": 4}.items()]
+    async with s:
+        await s.create(Chain("waits", steps), Job("j", "waits", timeout=3 * MINUTE))
+        await sim.advance(seconds=1)
+    await sim.advance(hours=1)
+    async with s:
+        await sim.advance(seconds=1)
+        assert sorted(await history(s, "j")) == ["a FAILED", "b FAILED", "c STOPPED", "job FAILED"]
+
+
 @pytest.mark.parametrize(("how", "status"), [("stop", "STOPPED"), ("timeout", "FAILED"), ("drop", "STOPPED")])
 async def test_ending_a_chain_ends_every_step_even_when_they_fill_the_scheduler(sim, s, how, status):
     inner = Chain("inner", [Step(name, "slow") for name in "abcd"] + [Step("e", event="never")])

@@ -10,7 +10,7 @@ from asched.core.chains.plan import Plan
 from asched.core.chains.step_states import StepState
 from asched.core.chains.steps import blackouts_for_steps, keys_of_steps_under_way, step_key, step_row
 from asched.core.chains.walk import Walk
-from asched.core.machine.inputs import Deliver, Drop, Overrun, Proceed, Stop, TakeEvent, Update, finish_with
+from asched.core.machine.inputs import Deliver, Drop, Input, Overrun, Proceed, Stop, TakeEvent, Update, finish_with
 from asched.core.rows import ENDED, ChainRun, Claim, Holder, JobRow, JobState, Outcome, StepResult
 from asched.core.rules.deadlines import Deadline, outcome_at, passed_deadlines
 from asched.errors import SchedulerError
@@ -174,5 +174,14 @@ async def _start_and_stop_steps(work: UnitOfWork, job: JobRow, run: ChainRun, pl
             work.create(step_row(step_id, job, run, index, plan.steps[index], work.now, delay))
     for step in (await work.jobs([step_key(job.id, index) for index in walker.stops])).values():
         if step.status not in ENDED:
-            work.apply(step, Stop())
+            work.apply(step, _order_to_end(step, job, work.now))
             work.has_stopped_steps = True
+
+
+def _order_to_end(step: JobRow, job: JobRow, now: int) -> Input:
+    """After downtime, a step's wait for an event may have timed out before its chain did, unseen by any claim."""
+    if step.claim is not None and step.claim.holder is Holder.EVENT and step.due is not None:
+        outcome = outcome_at(Deadline.TIMEOUT, step)
+        if outcome is not None and job.due is not None and step.due < job.due <= now:
+            return finish_with(step.claim.token, outcome)
+    return Stop()
