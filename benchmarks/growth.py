@@ -6,20 +6,25 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from asched import Job, Scheduler
-from asched.engine.clock import SystemClock
 from benchmarks import common
 from benchmarks.common import create, no_op, on
 from benchmarks.database import start_server
 from benchmarks.harness import Workload
 
 
-class SettableClock(SystemClock):
+class SettableClock:
     """Keeps jobs from falling due while they are made. Two schedulers cannot share a store in memory."""
 
     ahead = timedelta(0)
 
     def now(self) -> datetime:
-        return super().now() + self.ahead
+        return datetime.now(UTC) + self.ahead
+
+    def monotonic(self) -> float:
+        return time.monotonic()
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(min(seconds, 0.9))
 
 
 async def cost(address: str, size: int, share: int, elsewhere: bool) -> float:

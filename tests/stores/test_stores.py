@@ -31,7 +31,7 @@ from asched.core.rows import (
 )
 from asched.engine.world import World
 from asched.stores.address import store_address
-from asched.stores.protocol import JobFilter
+from asched.stores.protocol import JobFilter, Versions
 
 NASTY = 'Zoë \'); -- "\\u0000" \U0001f600'
 
@@ -192,7 +192,7 @@ async def test_nodes_and_their_leases(opened):
     await add(opened, held(1, 7))
     assert await opened.read(lambda tx: tx.nodes()) == [replace(node, executes=False)]
     assert await opened.read(lambda tx: tx.leases()) == [Lease(7, "n", 30, 1, 123, busy=True)]
-    assert await opened.read(lambda tx: tx.versions(7)) == (2, *[False] * 5, None)
+    assert await opened.read(lambda tx: tx.versions(7)) == Versions(2, *[False] * 5, None)
     await opened.write(lambda tx: tx.update_lease(7, draining=True, silent_for=5))
     await opened.write(lambda tx: tx.update_lease(7, silent_for=6))
     await opened.write(lambda tx: tx.update_lease(8, silent_for=7))
@@ -200,7 +200,7 @@ async def test_nodes_and_their_leases(opened):
     await opened.write(lambda tx: tx.remove_node(7))
     await opened.write(lambda tx: tx.put_node(replace(node, id=8), Lease(8, "n", 30, process_lock=3)))
     assert await opened.read(lambda tx: tx.leases()) == [Lease(8, "n", 30, process_lock=3)]
-    assert await opened.read(lambda tx: tx.versions(7)) == (None, *[False] * 5, None)
+    assert await opened.read(lambda tx: tx.versions(7)) == Versions(None, *[False] * 5, None)
 
 
 async def test_jobs_are_found_behind_a_long_line_that_is_for_other_nodes(opened):

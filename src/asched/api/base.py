@@ -54,9 +54,9 @@ class Base:
     def _use(self, session: Session) -> None:
         self._session, self._submits = session, Submits(session)
 
-    def _call(self, connection: object = None) -> "_Call":
+    def _call(self, connection: object = None, *, is_quick: bool = False) -> "_Call":
         """Every public call does its work inside this block, which gives the session."""
-        return _Call(self, connection)
+        return _Call(self, connection, is_quick)
 
     def _filter(
         self,
@@ -89,10 +89,10 @@ class Base:
 
 
 class _Call:
-    __slots__ = ("_connection", "_owner", "_session")
+    __slots__ = ("_connection", "_is_quick", "_owner", "_session")
 
-    def __init__(self, owner: Base, connection: object) -> None:
-        self._owner, self._connection = owner, connection
+    def __init__(self, owner: Base, connection: object, is_quick: bool) -> None:
+        self._owner, self._connection, self._is_quick = owner, connection, is_quick
 
     async def __aenter__(self) -> Session:
         await World.current.before_call(self._owner)
@@ -102,7 +102,7 @@ class _Call:
         session.begin_call(self)
         try:
             session.check_usable()
-            if not session.store.shared:
+            if not session.store.shared and (not self._is_quick or session.is_time_to_yield()):
                 await asyncio.sleep(0)  # The memory store never waits, so a loop of calls would starve the engine.
             # With a connection, the caller may hold the write lock. Then the node registers new tasks later.
             if session.node is not None and self._connection is None:

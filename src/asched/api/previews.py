@@ -41,7 +41,7 @@ def next_runs(
 
     With no `start_date`, they are those of a job that is made at `after`.
     """
-    since = to_instant(World.current.clock.now() if after is None else checks.moment("after", after))
+    since = World.current.clock.instant() if after is None else to_instant(checks.moment("after", after))
     start = since if start_date is None else to_instant(checks.moment("start_date", start_date))
     if timezone is None and start_date is not None:
         timezone = zone_of_start(start_date, "UTC")
@@ -57,7 +57,7 @@ def next_runs(
 
 def evaluate(expression: str, *, at: datetime | None = None, timezone: str | tzinfo = "UTC") -> datetime | None:
     """What a date expression gives at `at` (default: now), whether or not that is in the future."""
-    now = to_instant(World.current.clock.now() if at is None else checks.moment("at", at))
+    now = World.current.clock.instant() if at is None else to_instant(checks.moment("at", at))
     zone = zone_named(zone_name(timezone))
     value = parse_expression(plain(checks.text("expression", expression))).value_at(now, zone)
     return None if value is None else to_datetime(value).astimezone(zone.info)

@@ -97,7 +97,7 @@ class Verbs(Base):
         wait = None if delay is None else to_micros(checks.duration("delay", delay))
         longest = None if max_delay is None else to_micros(checks.duration("max_delay", max_delay))
         job = Job("(unnamed)" if name is None else name, action, arguments=arguments, **cast("Any", attributes))
-        async with self._call(connection) as session:
+        async with self._call(connection, is_quick=True) as session:
             if wait is not None:
                 job = dataclasses.replace(job, start_date=to_datetime(min(session.now() + wait, LAST_INSTANT)))
             new = Submitted(self._registry.stored(job), self._origin())

@@ -1,9 +1,7 @@
 """The time that all processes share, whatever clock a scheduler has been given."""
 
-from datetime import UTC, datetime
-
-from asched.base.instants import to_instant
+import time
 
 
 def system_now() -> int:
-    return to_instant(datetime.now(UTC))  # noqa: TID251
+    return time.time_ns() // 1_000  # noqa: TID251

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 from weakref import WeakKeyDictionary, WeakSet
 
 from asched.core.rows import JobRow
-from asched.engine.clock import Clock, SystemClock
+from asched.engine.clock import SystemClock, Timekeeper
 from asched.engine.loop_thread import LoopThread, wait_on
 from asched.engine.settings import Settings
 from asched.errors import StateError, StoreError
@@ -49,10 +49,11 @@ class World(Environment):
     switches: ClassVar[int] = 0
     tells_observers = True
     runs_tasks = True  # If not, hooks are not called either.
+    seconds_between_yields = 0.0005  # Of a loop of submits on a store that never waits.
     wants_transitions = False  # Whether `committed` needs every one.
 
     def __init__(self) -> None:
-        self.clock: Clock = SystemClock()
+        self.clock: Timekeeper = SystemClock()
         self._private: WeakKeyDictionary[object, MemoryStore] = WeakKeyDictionary()
         self.engines: WeakSet[Any] = WeakSet()
 
@@ -124,7 +125,7 @@ class World(Environment):
     def settings(self, settings: Settings) -> Settings:
         return settings
 
-    def clock_for(self, owner: object) -> Clock:
+    def clock_for(self, owner: object) -> Timekeeper:
         return self.clock
 
     def random(self) -> int:
@@ -152,7 +153,7 @@ class World(Environment):
     async def before_call(self, owner: object) -> None:
         """Called before each public call."""
 
-    async def committed(self, owner: object, store: Store, work: UnitOfWork) -> None:
+    def committed(self, owner: object, store: Store, work: UnitOfWork) -> None:
         """Called after a commit, before whoever made it learns of it."""
 
     def task_raised(self, job: JobRow, body: Body | None, error: BaseException) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
-from asched.core.definitions.linking import Library, actions_in, named_in
+from asched.core.definitions.linking import Library, actions_in, named_in, names_in
 from asched.core.rows import AnySpec, DefinitionRow, JobRow, JobSpec
 from asched.operations.unit_of_work import Reading, UnitOfWork
 from asched.stores.protocol import Lock, Transaction
@@ -25,7 +25,8 @@ async def library_for(
     tx, caller = reading.tx, reading.caller
     definitions = {row.key: row for row in rows}
     tasks = await _all_task_names(reading) if rows else caller.task_names
-    specs = [*specs, *(row.spec for row in rows)]
+    # Of a thousand jobs, most name the same things.
+    specs = [*{names_in(spec): spec for spec in specs}.values(), *(row.spec for row in rows)]
     defaults: dict[str, JobSpec] = {}
     missing: list[list[str]] = []
     while specs:

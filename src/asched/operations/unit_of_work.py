@@ -32,13 +32,13 @@ class Move(NamedTuple):
 class UnitOfWork(Reading):
     """Takes jobs through the state machine, and keeps what comes of that until `effects.flush` writes it."""
 
-    def __init__(self, tx: Transaction, now: int, caller: Caller, *, keep_transitions: bool = False) -> None:
+    def __init__(self, tx: Transaction, now: int, caller: Caller, keep_transitions: bool = False) -> None:
         self.tx, self.now, self.caller = tx, now, caller
 
         # Still to be written, or acted on.
+        self.is_unsaved = False
         self._changes: dict[str, Change] = {}
         self._entries: list[Entry] = []
-        self._has_keyed_jobs = False
         self._tallies: dict[str, Tally] = {}
         self.job_events: list[JobEvent] = []
         self.chain_moves: list[Move] = []
@@ -52,6 +52,8 @@ class UnitOfWork(Reading):
         self.ended_chain_runs: list[str] = []
         self.has_stopped_steps = False
         self.has_stale_jobs = False
+        self.has_jobs_in_classes = False
+        self.has_tallied = False
         self.events_delivered = 0
 
     def create(self, job: JobRow, enabled: bool = True) -> None:
@@ -69,13 +71,13 @@ class UnitOfWork(Reading):
     def _record(
         self, stored: JobRow | None, before: JobRow, input: Input, after: JobRow | None, journal: Journal
     ) -> None:
-        key = before.key
+        key, self.is_unsaved = before.key, True
         if key in self._changes:
             stored = self._changes[key][0]
         self._changes[key] = (stored, after)
         self.changed[key] = after
-        if before.gate is not None or (after is not None and after.gate is not None):
-            self._has_keyed_jobs = True
+        if before.lane.job_class is not None or (after is not None and after.lane.job_class is not None):
+            self.has_jobs_in_classes = True
         for entry in journal.entries:
             self._entries.append(entry)
             task = None if before.spec.is_chain else before.spec.job_action or None
@@ -93,6 +95,7 @@ class UnitOfWork(Reading):
             self.backlog_moves.append(Move(before, after, journal.entries))
 
     def _tally(self, batch: str, *, succeeded: bool) -> None:
+        self.has_tallied = True
         old = self._tallies.get(batch) or Tally(batch, 0, 0)
         self._tallies[batch] = Tally(batch, old.succeeded + succeeded, old.failed + (not succeeded))
 
@@ -106,12 +109,12 @@ class UnitOfWork(Reading):
         return (await self.jobs([key])).get(key)
 
     async def save(self) -> None:
-        if not self._changes:
+        if not self.is_unsaved:
             return
         changes = list(self._changes.values())
         await self.tx.save(changes, self._entries)
-        self._changes, self._entries = {}, []
-        if self._has_keyed_jobs and (wakeups := wakeups_for(changes)):
+        self._changes, self._entries, self.is_unsaved = {}, [], False
+        if self.has_jobs_in_classes and (wakeups := wakeups_for(changes)):
             await self.tx.add_wakeups(wakeups)
         if self._tallies:
             await self.tx.add_tallies(list(self._tallies.values()))

@@ -44,6 +44,7 @@ class Every(Timetable):
         self._step, self._start = step, start - (start - earliest) // step * step
 
     def after(self, instant: int) -> int | None:
-        steps = max(0, (instant - self._start) // self._step + 1)
-        found = self._start + steps * self._step
+        found = self._start
+        if instant >= found:
+            found += ((instant - found) // self._step + 1) * self._step
         return found if found <= LAST_INSTANT else None

@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from asched.api.scheduler import Scheduler
-from asched.base.instants import LAST_INSTANT, MICROSECOND, to_instant, to_micros
+from asched.base.instants import LAST_INSTANT, MICROSECOND, to_datetime, to_instant, to_micros
 from asched.core.definitions import checks
 from asched.core.definitions.kinds import Job
 from asched.core.definitions.value_types import Action
@@ -33,6 +33,7 @@ from asched.sim.faults.host import Host
 from asched.sim.real_io.lock_waits import LockWaits
 from asched.sim.real_io.stacks import Stack, describe, stack_of
 from asched.sim.time.blocking import Blocking
+from asched.sim.time.clock import WallClock
 from asched.sim.time.deadlock import where_they_wait
 from asched.sim.time.loop import VirtualLoop
 from asched.sim.time.monotonic import Monotonic
@@ -69,7 +70,7 @@ class Simulation:
         self.patience = checks.period("patience", patience)
         self.faults = fault_kinds(faults)
         self.calm = checks.period("calm", calm)
-        self._now = self.start
+        self._wall = WallClock(to_instant(self.start))
         self._loop: VirtualLoop | None = None
         self._directions = Directions()
         self._trace = Trace()
@@ -136,24 +137,20 @@ class Simulation:
 
         refuse_nesting()
 
-        def shift(micros: int) -> None:
-            step = MICROSECOND * micros
-            self._now += step
-            traveller.shift(step)
-
         with ExitStack() as stack:
             directions = self._directions.copy()
             order = random.Random(f"order {self.seed}")
-            horizon = LAST_INSTANT - to_instant(self.start)
-            loop = VirtualLoop(horizon, self.patience.total_seconds(), shift, order.shuffle, directions.listeners)
+            wall = WallClock(to_instant(self.start))
+            horizon = LAST_INSTANT - wall.instant
+            loop = VirtualLoop(horizon, self.patience.total_seconds(), wall.shift, order.shuffle, directions.listeners)
             stack.callback(loop.close)
             stack.callback(setattr, self, "_directions", self._directions)
             stack.callback(setattr, self, "_loop", None)
             self._loop = loop
-            self._now = self.start
+            self._wall = wall
             self._directions = directions
             self._trace = Trace()
-            self._world = self._make_world(loop, self.now, shift, self.seed, self.real_stores, directions, self._trace)
+            self._world = self._make_world(loop, wall, self.seed, self.real_stores, directions, self._trace)
             self._chaos = Chaos(self._world, self.faults, self.seed)
             self._blocking = self._world.blocking
             loop.on_sample = self._world.sample
@@ -165,7 +162,8 @@ class Simulation:
             # Travel to 0 and then shift. Given a datetime, time-machine would also change the process's time zone,
             # and a float timestamp would lose microseconds.
             traveller = stack.enter_context(time_machine.travel(0, tick=False))
-            traveller.shift(MICROSECOND * to_instant(self.start))
+            traveller.shift(MICROSECOND * wall.instant)
+            wall.on_shift = traveller.shift
             stack.callback(loop.wind_down)
             stack.enter_context(self._world.closing)
             yield
@@ -223,12 +221,12 @@ class Simulation:
 
     def now(self) -> datetime:
         """The simulated time, in UTC."""
-        return self._now
+        return to_datetime(self._wall.instant)
 
     def advance(self, **duration: float) -> Coroutine[Any, Any, None]:
         """Lets `timedelta(**duration)` pass. Returns once all that is due by then has gone as far as it can."""
         try:
-            when = self._now + timedelta(**duration)
+            when = self.now() + timedelta(**duration)
         except (TypeError, ValueError, OverflowError) as error:
             raise InvalidValueError(
                 f"advance cannot take {brief(duration)}: {error}. Pass timedelta's arguments, such as days=30."
@@ -250,9 +248,9 @@ class Simulation:
     async def _advance_to(self, when: datetime) -> None:
         __tracebackhide__ = True
         loop = self._running_loop()
-        wait = checks.moment("when", when).astimezone(UTC) - self._now
+        wait = checks.moment("when", when).astimezone(UTC) - self.now()
         if wait < timedelta(0):
-            raise InvalidValueError(f"{when} has passed: it is {self._now} in the simulation. Time only moves on.")
+            raise InvalidValueError(f"{when} has passed: it is {self.now()} in the simulation. Time only moves on.")
         self._raise_any()
         self._world.notice_outside_writes()
         pace = self._world.witness.pace = Pace()

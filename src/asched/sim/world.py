@@ -5,21 +5,20 @@ import random
 import sys
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AbstractContextManager, ExitStack, nullcontext
-from datetime import datetime
 from typing import Any
 
 from asched.api.client import Client
 from asched.base.coroutines import run_at_once
-from asched.base.instants import SECOND, to_instant
+from asched.base.instants import SECOND
 from asched.base.names import with_step
 from asched.core.rows import JobRow
-from asched.engine.clock import Clock
+from asched.engine.clock import Timekeeper
 from asched.engine.node.engine import Engine
 from asched.engine.world import LentLoop, Transact, World
 from asched.errors import NotFoundError, StateError, StoreError
 from asched.operations.unit_of_work import UnitOfWork
 from asched.sim.checks.failures import Failures
-from asched.sim.checks.trace import Trace
+from asched.sim.checks.trace import Remark, Trace
 from asched.sim.checks.witness import Witness
 from asched.sim.directions.directions import Directions
 from asched.sim.directions.stand_ins import is_as_directed, is_from_stand_in
@@ -29,7 +28,7 @@ from asched.sim.real_io.databases import Databases
 from asched.sim.real_io.stacks import stack_of
 from asched.sim.real_io.transactions import Transactions, Write
 from asched.sim.time.blocking import Blocking
-from asched.sim.time.clock import VirtualClock
+from asched.sim.time.clock import VirtualClock, WallClock
 from asched.sim.time.loop import OWNER, VirtualLoop
 from asched.stores.address import MEMORY, absolute
 from asched.stores.connections import driver_of, is_blocking_call
@@ -51,14 +50,14 @@ class _OwnLoop:
 
 class SimulatedWorld(World):
     wants_transitions = True
+    seconds_between_yields = 0  # Each call to a real store would yield, and a seed must not depend on speed.
     tells_observers = False
     starts_processes = False
 
     def __init__(
         self,
         loop: VirtualLoop,
-        now: Callable[[], datetime],
-        shift: Callable[[int], None],
+        wall: WallClock,
         seed: int,
         real_stores: bool,
         directions: Directions,
@@ -66,10 +65,9 @@ class SimulatedWorld(World):
     ) -> None:
         super().__init__()
         self.loop = loop
-        self.now = now
-        self._shift = shift
+        self._wall = wall
         self.real_stores = real_stores
-        self.clock = VirtualClock(loop, now)
+        self.clock = VirtualClock(loop, wall)
         self._directions, self._trace = directions, trace
         self.hosts: dict[object, Host] = {}
         self.failures = Failures(directions.expected, loop.cut_advances_short)
@@ -89,23 +87,23 @@ class SimulatedWorld(World):
         self.on_call: Callable[[Host], Awaitable[None]] | None = None
 
     def instant(self) -> int:
-        return to_instant(self.now())
+        return self._wall.instant
 
     def note(self, node: str, text: str) -> None:
-        self._trace.add(self.instant(), node, text)
+        self._trace.add(Remark(self.instant(), node, text))
 
     def host(self, owner: object) -> Host:
         assert isinstance(owner, Client)
         if owner not in self.hosts:
-            self.hosts[owner] = Host(owner, self.loop, self.now, self.note)
+            self.hosts[owner] = Host(owner, self.loop, self._wall, self.note)
         return self.hosts[owner]
 
-    def clock_for(self, owner: object) -> Clock:
+    def clock_for(self, owner: object) -> Timekeeper:
         return self.host(owner).clock
 
     def step_clock(self, delta: int) -> None:
         self.note("everywhere", f"the clock is stepped by {delta / SECOND:+g} s")
-        self._shift(delta)
+        self._wall.shift(delta)
         for checker in self.witness.limits.values():
             checker.forget_starts()
         for host in self.hosts.values():
@@ -269,12 +267,12 @@ class SimulatedWorld(World):
             if host.is_up:
                 host.note("shuts down")
 
-    async def committed(self, owner: object, store: Store, work: UnitOfWork) -> None:
+    def committed(self, owner: object, store: Store, work: UnitOfWork) -> None:
         if not work.transitions:
             return
         host = self.hosts[owner]
         assert isinstance(store, StoreLink)
-        self.witness.see(self.instant(), host, store.address, work, self.simulated.get(store.address))
+        self.witness.see(self._wall.instant, host, store.address, work, self.simulated.get(store.address))
         if self.on_commit is not None:
             self.on_commit(host)
         if host.replies_to_lose and store.exposed_host():

@@ -5,6 +5,8 @@ from contextlib import asynccontextmanager
 from enum import Enum, auto
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from msgspec import Struct
+
 from asched.base.names import key_of
 from asched.core.rows import (
     AddressedEvent,
@@ -64,7 +66,7 @@ class LockedError(StoreError):
     """Another transaction held a row for longer than the write was willing to wait. Nothing was written."""
 
 
-class Versions(NamedTuple):
+class Versions(Struct, frozen=True, gc=False):
     """What tells a node that it has more to read."""
 
     nodes: int | None

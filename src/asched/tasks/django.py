@@ -6,8 +6,10 @@ from contextlib import contextmanager
 
 
 def is_set_up() -> bool:
+    if "django.db" not in sys.modules:
+        return False
     apps = getattr(sys.modules.get("django.apps"), "apps", None)
-    return "django.db" in sys.modules and bool(getattr(apps, "ready", False))
+    return bool(getattr(apps, "ready", False))
 
 
 def _close_old_connections() -> None:

@@ -36,7 +36,7 @@ class _NamedCall(NamedTuple):
 
 class Registry:
     def __init__(self, timezone: str) -> None:
-        self._timezone = timezone
+        self._storing = Storing(timezone, self._action_name)
         self.tasks: dict[str, Task] = {}
         self.names: dict[str, str] = {}  # The names and aliases of tasks, by key.
         self.defaults: dict[str, JobSpec] = {}  # Of the tasks that have any, by each of their keys.
@@ -212,11 +212,13 @@ class Registry:
     @staticmethod
     def _calls_in(definition: Definition) -> list[_NamedCall]:
         calls: list[tuple[object, object, bool]] = []
-        if isinstance(definition, Program):
-            calls = [(definition.name, definition.arguments, False)]
-        elif isinstance(definition, Job):
+        if isinstance(definition, Job):
+            if not definition.arguments:
+                return []
             action = definition.program_name or definition.job_action
             calls = [(action, definition.arguments, definition.event is not None)]
+        elif isinstance(definition, Program):
+            calls = [(definition.name, definition.arguments, False)]
         elif isinstance(definition, Chain):
             calls = [(step.action, step.arguments, False) for step in definition.steps]
         return [
@@ -230,7 +232,7 @@ class Registry:
     ) -> Declaration:
         """The stored form. Arguments are checked if this node knows their task."""
         try:
-            spec = to_spec(definition, Storing(default_zone or self._timezone, self._action_name))
+            spec = to_spec(definition, Storing(default_zone, self._action_name) if default_zone else self._storing)
             if check_arguments and isinstance(definition, Job):
                 self._check_job_arguments(definition, spec)
             elif check_arguments and isinstance(definition, Chain) and definition.enabled:
@@ -241,7 +243,7 @@ class Registry:
 
     def _check_job_arguments(self, job: Job, spec: JobSpec) -> None:
         task = self.tasks.get(key_of(spec.job_action))
-        if task is not None:
+        if task is not None and (job.arguments or task.needs_arguments):
             _check_given(
                 task, job.arguments, spec.arguments, with_event=job.event is not None, may_lack=not job.enabled
             )

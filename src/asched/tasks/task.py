@@ -103,7 +103,7 @@ class Task:
         return module_digests(self._signature)
 
     @cached_property
-    def _needs_arguments(self) -> bool:
+    def needs_arguments(self) -> bool:
         return bool(self._mismatch((), {}))
 
     def call_for(self, arguments: str, event: object = None, from_chain: FromChain | None = None) -> Call:
@@ -111,7 +111,7 @@ class Task:
 
         An `event` goes first, if there is a parameter that the arguments leave for it.
         """
-        if arguments == "[]" and event is None and from_chain is None and not self._needs_arguments:
+        if arguments == "[]" and event is None and from_chain is None and not self.needs_arguments:
             return (), {}
         args, kwargs, _ = self.with_chain_arguments(arguments, from_chain)
         own_args = args

@@ -89,16 +89,14 @@ def spec_defaults_of(kind: Any) -> dict[str, Any]:
     return {name: defaults[name] for name, attribute in attributes_of(kind).items() if attribute.from_task}
 
 
+@cache
+def _spec_fields(spec_type: Any) -> frozenset[str]:
+    return frozenset(spec_type.__struct_fields__)
+
+
 def is_given(kind: Any, spec: Any, name: str) -> bool:
     """Whether the definition has its own value for an attribute that a task may give."""
     return name in spec.explicit or bool(getattr(spec, name) != spec_defaults_of(kind)[name])
-
-
-def _given(definition: object) -> list[str]:
-    """The attributes that are not at their defaults."""
-    kind: Any = type(definition)
-    defaults = defaults_of(kind)
-    return [name for name, value in vars(definition).items() if name in defaults and value is not defaults[name]]
 
 
 class Checked(NamedDefinition):
@@ -108,18 +106,20 @@ class Checked(NamedDefinition):
     _action: ClassVar[str | None] = None  # The attribute that says what it runs.
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "name", checks.name("name", self.name))
+        values = vars(self)
+        values["name"] = checks.name("name", self.name)
         kind: Any = type(self)
-        attributes = attributes_of(kind)
+        attributes, defaults = attributes_of(kind), defaults_of(kind)
         try:
             if self._action is not None and isinstance(given := getattr(self, self._action), TaskCall):
                 self._take_apart(self._action, given)
-            for name in _given(self):
-                value = getattr(self, name)
-                if value is None and defaults_of(kind)[name] is not MISSING:
-                    object.__setattr__(self, name, defaults_of(kind)[name])
+            for name, value in values.items():
+                if name not in defaults or value is defaults[name]:
+                    continue
+                if value is None and defaults[name] is not MISSING:
+                    values[name] = defaults[name]
                 else:
-                    object.__setattr__(self, name, attributes[name].value_type.check(name, value))
+                    values[name] = attributes[name].value_type.check(name, value)
             self._check()
         except InvalidValueError as error:
             raise error.about(f"{kind.__name__} {self.name!r}") from None
@@ -136,19 +136,22 @@ class Checked(NamedDefinition):
 def to_spec(definition: Checked, storing: Storing) -> Any:
     """The stored form of a definition. It leaves out `enabled`, which is kept in the row."""
     kind: Any = type(definition)
-    attributes, spec_type = attributes_of(kind), definition._spec_type
+    attributes, defaults, own_defaults = attributes_of(kind), defaults_of(kind), spec_defaults_of(kind)
+    spec_type = definition._spec_type
     stored: dict[str, Any] = {}
-    for name in _given(definition):
-        if name != "enabled":
-            stored[name] = attributes[name].value_type.store(getattr(definition, name), storing)
-    defaults = spec_defaults_of(kind)
-    if explicit := [name for name, value in stored.items() if name in defaults and value == defaults[name]]:
+    explicit = []
+    for name, value in vars(definition).items():
+        if name in defaults and value is not defaults[name] and name != "enabled":
+            stored[name] = attributes[name].value_type.store(value, storing)
+            if name in own_defaults and stored[name] == own_defaults[name]:
+                explicit.append(name)
+    if explicit:
         stored["explicit"] = tuple(sorted(explicit))
     if "start_date" in stored:
         stored["start_zone"] = zone_of_start(definition.start_date, storing.default_zone)  # type: ignore[attr-defined]
-    if hasattr(spec_type, "default_zone"):
+    if "default_zone" in _spec_fields(spec_type):
         stored["default_zone"] = storing.default_zone
-    if hasattr(spec_type, "name"):
+    if "name" in _spec_fields(spec_type):
         stored["name"] = definition.name
     return spec_type(**stored)
 

@@ -4,7 +4,7 @@ A job's row holds a copy of all that it takes from others, so the state machine 
 When one of them changes, the jobs that use it are linked again.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
@@ -74,6 +74,11 @@ def named_in(spec: AnySpec) -> list[list[str]]:
         if name := getattr(spec, attribute, None):
             wanted.append([key_of(name)])
     return wanted
+
+
+def names_in(spec: AnySpec) -> Hashable:
+    """Two specs for which this is equal name the same things."""
+    return (spec.job_action, _names_in_a_job(spec)) if isinstance(spec, JobSpec) else spec
 
 
 def actions_in(spec: AnySpec) -> list[str]:

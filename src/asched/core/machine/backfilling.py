@@ -7,7 +7,8 @@ from asched.base.wording import counted
 from asched.core.machine.endings import end_if_done
 from asched.core.machine.inputs import BeginBackfill, Ending, Finish
 from asched.core.machine.journal import Journal
-from asched.core.rows import Backfill, JobRow, JobState, Run
+from asched.core.rows import Backfill, JobRow, Run
+from asched.core.rows.states import BROKEN, DISABLED
 from asched.core.rules import backfills, next_run
 from asched.errors import StateError
 
@@ -21,13 +22,13 @@ def begin(job: JobRow, asked: BeginBackfill, journal: Journal) -> JobRow:
         )
     if job.claim is not None and job.claim.run.backfills:
         raise StateError(f"Job {job.name!r} is still stopping the last run of its backfill. Wait for that to end.")
-    if job.status is JobState.BROKEN:
+    if job.status is BROKEN:
         raise StateError(f"Job {job.name!r} is BROKEN, so a backfill would not start. Enable it first.")
     if not backfill.left:
         return job
     span = f"from {show(backfill.next_at)} to {show(backfill.end)}"
     journal.log(job, "BACKFILL", f"{counted(backfill.left, 'run')}, {span}")
-    return replace(job, backfill=replace(backfill, while_disabled=job.status is JobState.DISABLED))
+    return replace(job, backfill=replace(backfill, while_disabled=job.status is DISABLED))
 
 
 def next_attempt(backfill: Backfill, run_key: str) -> Run:

@@ -27,7 +27,8 @@ from asched.core.machine.inputs import (
 from asched.core.machine.journal import Journal
 from asched.core.machine.listening import EVENT_CHANGED, discard
 from asched.core.machine.runs import close_attempt
-from asched.core.rows import ENDED, JobRow, JobSpec, JobState
+from asched.core.rows import ENDED, JobRow, JobSpec
+from asched.core.rows.states import BROKEN, COMPLETED, DISABLED, SCHEDULED
 from asched.core.rules import next_run
 from asched.errors import InvalidValueError, StateError
 
@@ -35,7 +36,9 @@ _STORED_ATTRIBUTES = [name for name in attributes_of(Job) if name != "enabled"]
 
 
 def create(job: JobRow, created: Create, journal: Journal) -> JobRow | None:
-    job = replace(job, status=JobState.SCHEDULED if created.enabled else JobState.DISABLED)
+    status = SCHEDULED if created.enabled else DISABLED
+    if job.status is not status:
+        job = replace(job, status=status)
     planned = next_run.plan_repeats(job, journal.now) if job.repeats else next_run.plan_once(job)
     return end_if_done(planned, journal)
 
@@ -160,7 +163,7 @@ def redeclare(job: JobRow, change: Redeclare, journal: Journal) -> JobRow | None
 
 def _restart(job: JobRow, journal: Journal) -> JobRow:
     journal.log(job, "ENABLE")
-    if job.status is JobState.COMPLETED or (next_run.out_of_runs(job) and not job.under_way):
+    if job.status is COMPLETED or (next_run.out_of_runs(job) and not job.under_way):
         job = replace(job, runs_used=0, run_count=0)
     job = resume(replace(job, drop_after_run=False), journal.now)
     if not job.repeats and job.next_at is None and not job.under_way:
@@ -186,14 +189,14 @@ def enable(job: JobRow, _: Enable, journal: Journal) -> JobRow:
 def disable(job: JobRow, _: Disable, journal: Journal) -> JobRow:
     if job.backfill is not None:
         job = replace(job, backfill=replace(job.backfill, while_disabled=False))
-    if job.status is JobState.DISABLED or job.status in ENDED:
+    if job.status is DISABLED or job.status in ENDED:
         return job
     journal.log(job, "DISABLE")
-    return replace(requeue_event(job, job.retry), status=JobState.DISABLED, retry=None, backoff_at=None)
+    return replace(requeue_event(job, job.retry), status=DISABLED, retry=None, backoff_at=None)
 
 
 def break_by_hand(job: JobRow, order: Break, journal: Journal) -> JobRow:
-    return job if job.status is JobState.BROKEN else break_job(job, journal, order.reason)
+    return job if job.status is BROKEN else break_job(job, journal, order.reason)
 
 
 def drop(job: JobRow, dropped: Drop, journal: Journal) -> JobRow | None:

@@ -1,6 +1,7 @@
 """Everything that can happen to a job. `transition` says what each does."""
 
 from enum import Enum, auto
+from typing import Final
 
 from msgspec import Struct
 
@@ -164,6 +165,9 @@ class Ending(Enum):
     DIED = auto()
 
     __hash__ = object.__hash__  # An enum's own is written in Python, and every run looks this up.
+
+
+SUCCESS: Final = Ending.SUCCEEDED  # As with the states.
 
 
 class Finish(Input, frozen=True):

@@ -5,14 +5,26 @@ from msgspec.structs import replace
 from asched.base.instants import LAST_INSTANT, show
 from asched.core.machine import backfilling
 from asched.core.machine.endings import break_job, end_if_done, requeue_event, revive
-from asched.core.machine.inputs import Ending, Finish, Overrun, Proceed, Progress, Request, Stop, TimeOut, Withdraw
+from asched.core.machine.inputs import (
+    SUCCESS,
+    Ending,
+    Finish,
+    Overrun,
+    Proceed,
+    Progress,
+    Request,
+    Stop,
+    TimeOut,
+    Withdraw,
+)
 from asched.core.machine.journal import Journal
 from asched.core.rows import Claim, Details, Holder, JobRow, JobState, Run
+from asched.core.rows.states import BROKEN, FAILED, STOPPED, SUCCEEDED
 from asched.core.rules import next_run
 from asched.errors import FailureLimitError, StateError
 
-_STATUSES = {Ending.SUCCEEDED: JobState.SUCCEEDED, Ending.FAILED: JobState.FAILED}
-_EVENTS = {JobState.SUCCEEDED: "job_succeeded", JobState.FAILED: "job_failed", JobState.STOPPED: "job_stopped"}
+_STATUSES = {Ending.SUCCEEDED: SUCCEEDED, Ending.FAILED: FAILED}
+_EVENTS = {SUCCEEDED: "job_succeeded", FAILED: "job_failed", STOPPED: "job_stopped"}
 _REASONS = {
     Ending.STOPPED: "stopped on request",
     Ending.SHUT_DOWN: "cut short by a shutdown",
@@ -42,7 +54,7 @@ def request(job: JobRow, asked: Request, journal: Journal) -> JobRow:
 
 
 def is_barred(job: JobRow, run: Run) -> bool:
-    return not run.forced and (job.at_failure_limit or job.status is JobState.BROKEN)
+    return not run.forced and (job.at_failure_limit or job.status is BROKEN)
 
 
 def withdraw(job: JobRow, withdrawn: Withdraw, journal: Journal) -> JobRow | None:
@@ -69,9 +81,9 @@ def stop(job: JobRow, order: Stop, journal: Journal) -> JobRow | None:
         raise StateError(f"Job {job.name!r} is {job.state}, so there is no run to stop.{advice}", code=27366)
     journal.log(job, "STOP", "a run that waited to start was stopped on request")
     if job.retry is not None and job.request is None:
-        return end_run(replace(job, retry=None), job.retry, JobState.STOPPED, journal)
+        return end_run(replace(job, retry=None), job.retry, STOPPED, journal)
     if job.step is not None:
-        return end_if_done(next_run.set_next(job, None), journal, JobState.STOPPED)
+        return end_if_done(next_run.set_next(job, None), journal, STOPPED)
     return end_if_done(replace(job, request=None), journal)
 
 
@@ -113,6 +125,8 @@ def finish(job: JobRow, report: Finish, journal: Journal) -> JobRow | None:
     if claim is None or claim.token != report.token:
         return job  # The run has changed hands, or this result is in already.
     run = claim.run
+    if report.ending is SUCCESS and not run.backfills:
+        return end_run(close_attempt(job, report, journal), run, SUCCEEDED, journal)
     cut_short = report.ending in (Ending.SHUT_DOWN, Ending.DIED) and not claim.stopping
     if cut_short and report.blamed:
         reason = _KILLS_ITS_NODES.format(run.deaths + 1)
@@ -129,9 +143,7 @@ def finish(job: JobRow, report: Finish, journal: Journal) -> JobRow | None:
         retrying = _retry(job, run, journal.now, moved)
         if retrying is not None:
             return retrying
-    return end_run(
-        job, run, _STATUSES.get(report.ending, JobState.STOPPED), journal, may_back_off=not (moved or report.final)
-    )
+    return end_run(job, run, _STATUSES.get(report.ending, STOPPED), journal, may_back_off=not (moved or report.final))
 
 
 def _was_moved(job: JobRow, claim: Claim) -> bool:
@@ -146,6 +158,7 @@ def close_attempt(job: JobRow, report: Finish, journal: Journal) -> JobRow:
     run = claim.run
     started = claim.started if report.started is None else report.started
     duration = max(0, journal.now - started) if report.duration is None else report.duration
+    status = _STATUSES.get(report.ending, STOPPED)
     info = report.summary or _REASONS.get(report.ending)
     details = Details(
         run.key,
@@ -159,10 +172,10 @@ def close_attempt(job: JobRow, report: Finish, journal: Journal) -> JobRow:
         report.result,
         report.output,
     )
-    journal.log(job, _operation(run), info, _STATUSES.get(report.ending, JobState.STOPPED).value, details)
+    journal.log(job, _operation(run), info, str(status), details)
     if not run.counted:
         return replace(job, claim=None, chain_run=None)
-    last_error = info if report.ending in _STATUSES else job.last_error
+    last_error = job.last_error if status is STOPPED else info
     return replace(
         job,
         claim=None,
@@ -170,7 +183,7 @@ def close_attempt(job: JobRow, report: Finish, journal: Journal) -> JobRow:
         last_duration=duration,
         last_error=last_error,
         last_code=report.error_code,
-        last_success=started if report.ending is Ending.SUCCEEDED else job.last_success,
+        last_success=started if status is SUCCEEDED else job.last_success,
         chain_run=None,
     )
 
@@ -214,7 +227,7 @@ def _recover(job: JobRow, run: Run, died: bool, journal: Journal) -> JobRow | No
         journal.raise_event(job, "job_stopped")
         if not (job.repeats or run.manual):
             job = replace(job, runs_used=0)  # So `may_run_anew` can tell this from a run that was stopped.
-        return end_if_done(job, journal, None if run.manual else JobState.STOPPED)
+        return end_if_done(job, journal, None if run.manual else STOPPED)
     run = run.recovered(journal.now, died=died)
     if run.manual:
         return replace(job, request=run)
@@ -226,11 +239,11 @@ def end_run(job: JobRow, run: Run, status: JobState, journal: Journal, *, may_ba
         job = replace(job, kept_events=())
     if not run.counted:
         return end_if_done(job, journal)
-    failed = status is JobState.FAILED
+    failed = status is FAILED
     in_a_row = job.failure_count
     if failed and not run.superseded:
         in_a_row += 1
-    elif status is JobState.SUCCEEDED and not run.superseded:
+    elif status is SUCCEEDED and not run.superseded:
         in_a_row = 0
     was_scheduled = not run.manual and not run.superseded
     job = replace(
@@ -244,7 +257,7 @@ def end_run(job: JobRow, run: Run, status: JobState, journal: Journal, *, may_ba
     if failed and job.enabled and job.at_failure_limit:
         return break_job(job, journal)
     if not was_scheduled:
-        if status is JobState.SUCCEEDED and job.status is JobState.BROKEN:
+        if status is SUCCEEDED and job.status is BROKEN:
             return revive(job, journal)
         return end_if_done(job, journal)
     if failed and may_back_off:

@@ -8,7 +8,9 @@ from asched.core.machine.endings import break_job, end_if_done, requeue_event
 from asched.core.machine.inputs import Offer, PassOn, finish_with
 from asched.core.machine.journal import Journal
 from asched.core.machine.runs import end_run, finish, is_barred
-from asched.core.rows import Claim, Details, Holder, JobRow, JobState, Run
+from asched.core.rows import Claim, Details, Holder, JobRow, Run
+from asched.core.rows.runs import ON_NODE
+from asched.core.rows.states import FAILED
 from asched.core.rules import next_run
 from asched.core.rules.deadlines import Deadline, outcome_at, with_deadlines
 from asched.core.rules.lanes import holder_of
@@ -34,11 +36,12 @@ def offer(job: JobRow, offered: Offer, journal: Journal) -> JobRow | None:
         return _claim(job, backfilling.next_attempt(job.backfill, offered.token), offered, journal)
     if job.retry is not None:
         return _try_again(job, job.retry, offered, journal)
-    if job.is_handler and not job.inbox:  # Its end_date has passed.
+    is_handler = job.is_handler
+    if is_handler and not job.inbox:  # Its end_date has passed.
         return end_if_done(next_run.set_next(job, None), journal)
     if job.at_failure_limit:
         return break_job(job, journal)
-    if job.is_handler:
+    if is_handler:
         return _start_for_event(job, offered, journal)
     if job.backoff_at is not None and (job.next_at is None or now < job.next_at):
         run = Run(offered.token, job.backoff_at, job.backoff_at)
@@ -70,7 +73,7 @@ def _try_again(job: JobRow, run: Run, offered: Offer, journal: Journal) -> JobRo
     if not (run.recovering or run.postponed):
         if run.due < offered.resumed_at and not job.at_failure_limit:
             return _skip(job, run, f"a pause held the retry due at {show(run.due)} until it was too late", journal)
-        return end_run(job, run, JobState.FAILED, journal)
+        return end_run(job, run, FAILED, journal)
     if job.at_failure_limit:
         return break_job(requeue_event(job, run), journal)
     return _skip(
@@ -92,7 +95,7 @@ def _start_for_event(job: JobRow, offered: Offer, journal: Journal) -> JobRow | 
 def _start_occurrence(job: JobRow, offered: Offer, journal: Journal) -> JobRow | None:
     now, limit = journal.now, job.spec.schedule_limit
     advanced = next_run.advance(job, now)
-    horizon = _missed_through(job, now)
+    horizon = None if advanced.next_at is None or advanced.next_at > now else _missed_through(job, now)
     if horizon is not None and advanced.next_at is not None and advanced.next_at <= horizon:
         assert job.next_at is not None
         latest = next_run.latest_occurrence(job, advanced.next_at, horizon)
@@ -132,12 +135,12 @@ def _skip(job: JobRow, run: Run, reason: str, journal: Journal) -> JobRow | None
         _missed(job, reason, journal)
         return end_if_done(job, journal)
     _missed(job, reason, journal, Details(run.key, run.scheduled_at, journal.now, 0, error_code=1, error=reason))
-    return end_if_done(replace(job, last_error=reason), journal, JobState.FAILED)
+    return end_if_done(replace(job, last_error=reason), journal, FAILED)
 
 
 def _claim(job: JobRow, run: Run, offered: Offer, journal: Journal) -> JobRow:
     now, holder = journal.now, holder_of(job)
-    node = offered.node if holder is Holder.NODE else None
+    node = offered.node if holder is ON_NODE else None
     claim = with_deadlines(Claim(run, offered.token, offered.node_name, now, holder, node), job.spec)
     if not run.counted:
         return replace(job, claim=claim)

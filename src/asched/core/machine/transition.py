@@ -18,8 +18,9 @@ from msgspec.structs import replace
 
 from asched.core.machine import backfilling, commands, endings, inputs, listening, runs, starts
 from asched.core.machine.journal import Journal
-from asched.core.rows import ChainRun, Claim, JobRow, JobState, Rank
+from asched.core.rows import ChainRun, Claim, JobRow, Rank
 from asched.core.rows.limits import key_gate
+from asched.core.rows.states import CHAIN_STALLED, RETRY_SCHEDULED, RUNNING
 from asched.core.rules import next_run
 from asched.core.rules.deadlines import deadlines_of
 from asched.core.rules.lanes import lane_of
@@ -74,16 +75,16 @@ def derive(job: JobRow) -> JobRow:
     if claim is None:
         due = next_run.due_time(job)
         waits_for_retry = job.retry is not None and not job.retry.recovering
-        state = JobState.RETRY_SCHEDULED if waits_for_retry else job.status
+        state = RETRY_SCHEDULED if waits_for_retry else job.status
     elif claim.node is not None:
-        if job.state is JobState.RUNNING and job.lane.task is not None:
+        if job.state is RUNNING and job.lane.task is not None:
             # An attempt counts against the class and the key that it was claimed under, whatever has changed since.
             return replace(job, clock_mark=next_run.clock_mark(job))
-        due, state = None, JobState.RUNNING
+        due, state = None, RUNNING
     else:
         due = _next_deadline(claim, job.chain_run)
         is_stalled = job.chain_run is not None and job.chain_run.stalled
-        state = JobState.CHAIN_STALLED if is_stalled else JobState.RUNNING
+        state = CHAIN_STALLED if is_stalled else RUNNING
     lane = lane_of(job)
     rank = Rank.WITHOUT_SLOT if lane.task is None or job.is_held else _RANKS[job.spec.job_priority]
     gate = key_gate(lane.job_class, job.spec.limit_key) if lane.keyed and lane.job_class else None

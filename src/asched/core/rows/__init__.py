@@ -11,7 +11,7 @@ from asched.core.rows.jobs import JobRow, Lane, Rank
 from asched.core.rows.limits import Gate, Starts, Turn, Wakeup
 from asched.core.rows.nodes import Lease, NodeRow
 from asched.core.rows.row import Row
-from asched.core.rows.runs import ENDED, AddressedEvent, Backfill, Claim, EventRow, Holder, JobState, Run, WaitingEvent
+from asched.core.rows.runs import AddressedEvent, Backfill, Claim, EventRow, Holder, Run, WaitingEvent
 from asched.core.rows.specs import (
     AnySpec,
     ChainSpec,
@@ -32,6 +32,7 @@ from asched.core.rows.specs import (
     Use,
     WindowSpec,
 )
+from asched.core.rows.states import ENDED, JobState
 
 __all__ = [
     "ENDED",

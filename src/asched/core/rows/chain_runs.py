@@ -1,7 +1,8 @@
 """The run of a chain, and what is stored beside its job's row."""
 
 from asched.core.rows.row import Row
-from asched.core.rows.runs import EventRow, JobState
+from asched.core.rows.runs import EventRow
+from asched.core.rows.states import JobState
 
 
 class Outcome(Row, frozen=True):

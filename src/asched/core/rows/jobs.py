@@ -6,8 +6,9 @@ from asched.base.names import key_of
 from asched.core.rows.batches import BatchCounts, BatchItem
 from asched.core.rows.chain_runs import ChainRun, StepOf
 from asched.core.rows.row import Row
-from asched.core.rows.runs import ENDED, Backfill, Claim, EventRow, JobState, Run
+from asched.core.rows.runs import Backfill, Claim, EventRow, Run
 from asched.core.rows.specs import Declared, JobSpec
+from asched.core.rows.states import ENDED, SCHEDULED, JobState
 
 
 class Lane(Row, frozen=True, cache_hash=True):
@@ -54,7 +55,7 @@ class JobRow(Row, frozen=True):
     after_batch: BatchCounts | None = None  # The batch that it follows. It waits while that has items pending.
 
     # SCHEDULED while the job is enabled, else why it is not. Unlike `state`, it does not show runs.
-    status: JobState = JobState.SCHEDULED
+    status: JobState = SCHEDULED
     drop_after_run: bool = False
     unfit_versions: tuple[str, ...] = ()  # The versions of its task that cannot take it.
     unreadable: str | None = None  # Set by a store that has salvaged this row. It is never stored.
@@ -91,7 +92,7 @@ class JobRow(Row, frozen=True):
     last_success: int | None = None
 
     # The state machine derives these from the rest, for stores to index.
-    state: JobState = JobState.SCHEDULED
+    state: JobState = SCHEDULED
     due: int | None = None
     lane: Lane = Lane()
     gate: str | None = None  # That of its `limit_key`, if its lane is keyed.
@@ -100,7 +101,7 @@ class JobRow(Row, frozen=True):
 
     @property
     def enabled(self) -> bool:
-        return self.status is JobState.SCHEDULED
+        return self.status is SCHEDULED
 
     @property
     def is_handler(self) -> bool:
@@ -118,7 +119,7 @@ class JobRow(Row, frozen=True):
 
     @property
     def repeats(self) -> bool:
-        return self.spec.repeat_interval is not None or self.is_handler
+        return self.spec.repeat_interval is not None or (self.spec.event is not None and self.step is None)
 
     @property
     def at_failure_limit(self) -> bool:

@@ -1,28 +1,12 @@
-"""States, runs and claims."""
+"""Runs and claims."""
 
 from enum import StrEnum
+from typing import Final
 
 from msgspec.structs import replace
 
 from asched.core.rows.row import Row
 from asched.schedules.named import Named
-
-
-class JobState(StrEnum):
-    DISABLED = "DISABLED"
-    SCHEDULED = "SCHEDULED"
-    RUNNING = "RUNNING"
-    RETRY_SCHEDULED = "RETRY SCHEDULED"
-    SUCCEEDED = "SUCCEEDED"
-    FAILED = "FAILED"
-    STOPPED = "STOPPED"
-    COMPLETED = "COMPLETED"
-    BROKEN = "BROKEN"
-    CHAIN_STALLED = "CHAIN_STALLED"
-    REMOTE = "REMOTE"
-
-
-ENDED = frozenset({JobState.SUCCEEDED, JobState.FAILED, JobState.STOPPED, JobState.COMPLETED})
 
 
 class EventRow(Row, frozen=True):
@@ -102,6 +86,9 @@ class Holder(StrEnum):
     """Its steps do the work, so it outlasts any node."""
     EVENT = "event"
     """It is a step that waits for an event."""
+
+
+ON_NODE: Final = Holder.NODE  # As with the states.
 
 
 class Claim(Row, frozen=True):

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from enum import StrEnum, auto
-from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from asched.base.instants import FIRST_INSTANT
@@ -20,10 +20,10 @@ class Pool(StrEnum):
     PROCESSES = auto()
 
 
-class FreeWorkers(NamedTuple):
+class FreeWorkers(Struct, frozen=True, gc=False):
     pools: Mapping[str | None, Pool]
     """By the key of each task that needs one."""
-    free: Mapping[Pool, int]
+    free: dict[Pool, int]
 
 
 class Admission:
@@ -38,7 +38,7 @@ class Admission:
         workers: FreeWorkers,
         pause: Pause | None,
     ) -> None:
-        self._pools, self._free_workers = workers.pools, dict(workers.free)
+        self._pools, self._free_workers = workers.pools, workers.free.copy()
         self._node, self._nodes, self._excluded = node, nodes, excluded
         self._may_start_suspect = may_start_suspect
         self._pause, self._is_paused = pause, is_on(pause)

@@ -9,7 +9,8 @@ from enum import Enum, auto
 from msgspec.structs import replace
 
 from asched.base.instants import to_timedelta
-from asched.core.rows import Claim, Holder, JobRow, JobSpec, JobState, Outcome
+from asched.core.rows import Claim, Holder, JobRow, JobSpec, Outcome
+from asched.core.rows.states import FAILED, STOPPED
 from asched.core.rules.windows import closes_at
 
 
@@ -57,8 +58,8 @@ def outcome_at(deadline: Deadline, job: JobRow) -> Outcome | None:
     if deadline is Deadline.OVERRUN:
         return None
     if deadline is Deadline.WINDOW_CLOSES:
-        return Outcome(JobState.STOPPED, reason="its window closed")
+        return Outcome(STOPPED, reason="its window closed")
     timeout = to_timedelta(deadlines_of(claim)[deadline] - claim.started)
     if claim.holder is Holder.EVENT:
-        return Outcome(JobState.FAILED, 1, f"TimeoutError: no {job.spec.event} event came in {timeout}")
-    return Outcome(JobState.FAILED, 1, f"TimeoutError: the run passed its timeout of {timeout}")
+        return Outcome(FAILED, 1, f"TimeoutError: no {job.spec.event} event came in {timeout}")
+    return Outcome(FAILED, 1, f"TimeoutError: the run passed its timeout of {timeout}")

@@ -12,8 +12,10 @@ from functools import lru_cache
 from hashlib import blake2b
 
 from asched.base.names import key_of
-from asched.core.rows import Gate, Holder, JobRow, JobState, Lane, NodeRow
+from asched.core.rows import Gate, Holder, JobRow, Lane, NodeRow
 from asched.core.rows.limits import key_gate
+from asched.core.rows.runs import ON_NODE
+from asched.core.rows.states import SCHEDULED
 from asched.core.rules.suspects import is_suspect
 
 WITH_FIELDS = "+"  # In front of the version of a task whose annotations name fields, as a model does.
@@ -33,7 +35,7 @@ def holder_of(job: JobRow) -> Holder:
         return Holder.CHAIN
     if job.step is not None and job.spec.event is not None:
         return Holder.EVENT
-    return Holder.NODE
+    return ON_NODE
 
 
 def lane_of(job: JobRow) -> Lane:
@@ -44,7 +46,7 @@ def lane_of(job: JobRow) -> Lane:
         declared_job = job.step.root_key
     spec = job.spec
     is_forced = (job.request is not None and job.request.forced) or (job.step is not None and job.step.forced)
-    if holder_of(job) is not Holder.NODE:
+    if holder_of(job) is not ON_NODE:
         # A pause keeps a chain from beginning. In one that is under way, deadlines pass and steps listen for events.
         if is_forced or job.claim is not None or job.step is not None:
             return Lane(declared_job=declared_job, ignores_pauses=True)
@@ -94,7 +96,7 @@ def _shared_lane(
 
 def remote_from(job: JobRow) -> int | None:
     """From when a job that waits for a node with its label shows as REMOTE."""
-    if job.state is JobState.SCHEDULED and job.lane.destination is not None:
+    if job.state is SCHEDULED and job.lane.destination is not None:
         return job.due
     return None
 

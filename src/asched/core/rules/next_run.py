@@ -6,7 +6,8 @@ from hashlib import blake2b
 from msgspec.structs import replace
 
 from asched.base.instants import DAY, LAST_INSTANT, MINUTE, SECOND
-from asched.core.rows import JobRow, JobSpec, JobState, RetryPolicy, Run
+from asched.core.rows import JobRow, JobSpec, RetryPolicy, Run
+from asched.core.rows.states import BROKEN, DISABLED, SCHEDULED
 from asched.errors import InvalidValueError
 from asched.schedules import canonical, is_expression, never_fires, timetable
 from asched.schedules.timetable import Timetable
@@ -90,7 +91,7 @@ def jitter_of(job: JobRow, at: int) -> int:
 
 def set_next(job: JobRow, at: int | None) -> JobRow:
     """Makes the occurrence `at` the next run."""
-    jitter = 0 if at is None else jitter_of(job, at)
+    jitter = jitter_of(job, at) if job.spec.jitter and at is not None else 0
     return replace(job, next_at=at, next_jitter=jitter, moved_from=None, backoff_at=None, schedule_error=None)
 
 
@@ -209,9 +210,9 @@ def next_start(job: JobRow) -> int | None:
     if job.retry is not None:
         limit = retry_gives_way_at(job, job.retry)
         return job.retry.due if limit is None else min(job.retry.due, limit)
-    if out_of_runs(job):
+    if job.spec.max_runs is not None and out_of_runs(job):
         return None
-    if job.is_handler and job.next_at is not None:
+    if job.spec.event is not None and job.step is None and job.next_at is not None:
         return max(job.inbox[0].at, job.backoff_at or 0) if job.inbox else job.next_at + 1
     if job.backoff_at is not None:
         return job.backoff_at
@@ -229,16 +230,16 @@ def next_run_date(job: JobRow) -> int | None:
 def backfill_time(job: JobRow) -> int | None:
     """When its backfill next wants a node. That waits for a regular run's retries, and while the job is turned off."""
     backfill = job.backfill
-    if backfill is None or job.retry is not None or job.status is JobState.BROKEN:
+    if backfill is None or job.retry is not None or job.status is BROKEN:
         return None
-    if job.status is JobState.DISABLED and not backfill.while_disabled:
+    if job.status is DISABLED and not backfill.while_disabled:
         return None
     return backfill.due
 
 
 def regular_time(job: JobRow) -> int | None:
     """When the job's own schedule next wants a node."""
-    if job.status is not JobState.SCHEDULED or (job.after_batch is not None and job.waits_for_batch):
+    if job.status is not SCHEDULED or (job.after_batch is not None and job.waits_for_batch):
         return None
     start = next_start(job)
     assert start is not None or job.backfill is not None, f"an enabled job waits for nothing: {job}"

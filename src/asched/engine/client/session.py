@@ -4,21 +4,21 @@ import asyncio
 import dataclasses
 import os
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any, Protocol, TypeVarTuple
 
-from asched.base.instants import to_instant
 from asched.base.spawning import spawn
 from asched.core.machine.inputs import Offer
 from asched.core.rows import Declaration, Lease
 from asched.core.rules.liveness import has_gone_silent
 from asched.engine.client.waiters import Condition, Waiters
-from asched.engine.clock import Clock
+from asched.engine.clock import GivenClock
 from asched.engine.logs import log_entry
 from asched.engine.settings import ClientSettings
 from asched.engine.world import Suspended, World
-from asched.errors import InvalidValueError, StateError, StoreError
+from asched.errors import StateError, StoreError
 from asched.operations.caller import Caller
 from asched.operations.catalog.declarations import make_declared
 from asched.operations.effects.flush import flush
@@ -83,7 +83,7 @@ class Session:
                 "Put such code under `if __name__ == '__main__':`."
             )
         self.world, self.registry, self.owner = World.current, registry, owner
-        self.clock: Clock = settings.clock or self.world.clock_for(owner)
+        self.clock = self.world.clock_for(owner) if settings.clock is None else GivenClock(settings.clock)
         # A task may change the working directory later.
         self.address = MEMORY if settings.store == MEMORY else absolute(settings.store)
         self.store = self.world.store(self.address, owner)
@@ -101,19 +101,18 @@ class Session:
         self._own_code: tuple[int, Caller] | None = None  # With the registry's version.
         self._calls: set[object] = set()
         self._no_calls = asyncio.Event()
+        self._yielded_at = 0.0
         self._watching: asyncio.Task[None] | None = None
 
     def now(self) -> int:
-        switches, moment = World.switches, self.clock.now()
-        if World.current is not self.world or World.switches != switches:  # Then `moment` may be simulated.
+        switches, instant = World.switches, self.clock.instant()
+        if World.current is not self.world or World.switches != switches:  # Then `instant` may be simulated.
             raise _suspended()
-        if moment.tzinfo is None:
-            raise InvalidValueError(f"clock.now() gave {moment}, which has no time zone. Return an aware datetime.")
-        return to_instant(moment)
+        return instant
 
     def system_now(self) -> int:
         """Leases are between processes, so they go by the clock that processes share."""
-        return to_instant(self.world.clock.now())
+        return self.world.clock.instant()
 
     def is_live(self, lease: Lease) -> bool:
         return not has_gone_silent(lease, self.system_now()) and not self.store.is_gone(lease.process_lock)
@@ -142,6 +141,14 @@ class Session:
             raise _suspended()
         if not self.is_open:
             raise not_running() from self.failure
+
+    def is_time_to_yield(self) -> bool:
+        """If each submit in memory gave the node a turn, each job would get cycles of its own."""
+        now = time.perf_counter()
+        if now - self._yielded_at < self.world.seconds_between_yields:
+            return False
+        self._yielded_at = now
+        return True
 
     def begin_call(self, call: object) -> None:
         """`end_calls` waits for it. Any thread may begin and end one."""
@@ -196,37 +203,50 @@ class Session:
         # With a connection, the caller may hold the write lock, so its node may have had no chance to register a task.
         caller = self.caller if self.node is not None and connection is None else self._caller_with_own_code()
         to_make: dict[str, Declaration] = {}
-
-        async def transact(tx: Transaction, now: int | None = None) -> tuple[T, UnitOfWork]:
-            # The time is read only now, since the wait for the store's lock may have been long.
-            work = UnitOfWork(
-                tx, self.now() if now is None else now, caller, keep_transitions=self.world.wants_transitions
-            )
-            if to_make:
-                await make_declared(work, to_make)
-            result = await operation(work, *args)
-            await flush(work)
-            return result, work
-
         while True:
+            transact = partial(self._transact, caller, to_make, operation, args)
             try:
                 if connection is not None:  # The node learns of it as of any other writer's, once it commits.
                     return await self.world.write_through(
                         self.owner, self.address, self.store, connection, transact, self.now()
                     )
                 result, work = await self.store.write(transact, patience)
-                await self.world.committed(self.owner, self.store, work)
-                break
+                self._after_commit(work, wake)
+                return result
             except MissingDeclared as missing:
-                to_make |= {key: caller.declared[key] for key in missing.keys}
+                to_make = to_make | {key: caller.declared[key] for key in missing.keys}
                 others = {key: each for key, each in caller.declared.items() if key not in to_make}
                 caller = dataclasses.replace(caller, declared=others)
             except (asyncio.CancelledError, StoreError):
                 if wake and self.node is not None and connection is None:
                     self.node.reconcile_soon()  # It may have been committed all the same.
                 raise
-        self._after_commit(work, wake)
+
+    async def write_cycle(self, operation: Callable[[UnitOfWork, *Ts], Awaitable[T]], *args: *Ts, patience: float) -> T:
+        """`write` without all that only calls need. It is for the node, on its own loop."""
+        if World.current is not self.world:
+            raise _suspended()
+        result, work = await self.store.write(partial(self._transact, self.caller, None, operation, args), patience)
+        self._after_commit(work, False)
         return result
+
+    async def _transact(
+        self,
+        caller: Caller,
+        to_make: Mapping[str, Declaration] | None,
+        operation: Callable[..., Awaitable[T]],
+        args: tuple[object, ...],
+        tx: Transaction,
+        now: int | None = None,
+    ) -> tuple[T, UnitOfWork]:
+        # The time is read only now, since the wait for the store's lock may have been long.
+        work = UnitOfWork(tx, self.now() if now is None else now, caller, self.world.wants_transitions)
+        if to_make:
+            await make_declared(work, to_make)
+        result = await operation(work, *args)
+        if work.is_unsaved:
+            await flush(work)
+        return result, work
 
     def _caller_with_own_code(self) -> Caller:
         registry = self.registry
@@ -242,6 +262,7 @@ class Session:
         return self._own_code[1]
 
     def _after_commit(self, work: UnitOfWork, wake: bool) -> None:
+        self.world.committed(self.owner, self.store, work)
         for entry, task, exc_info in work.logged:
             log_entry(entry, task, exc_info)
         self.waiters.notice(work.changed)

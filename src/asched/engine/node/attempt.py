@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable
 from functools import partial
 
-from asched.base.instants import to_instant, to_micros
-from asched.core.machine.inputs import Ending, Finish
+from asched.base.instants import to_micros
+from asched.core.machine.inputs import SUCCESS, Ending, Finish
 from asched.core.rows import JobRow, JobState, Outcome
 from asched.core.rules.deadlines import Deadline
 from asched.core.rules.suspects import is_suspect
@@ -42,7 +42,7 @@ class Attempt:
         assert job.claim is not None
         self.job, self.claim = job, job.claim
         self.began = began  # In elapsed time.
-        self.started = to_instant(session.clock.now())
+        self.started = session.clock.instant()
         self.context = CurrentRun(job, job.claim.run, self.started, session.owner, state, session.address)
         self.is_suspect = is_suspect(job)
         self.in_thread = self.was_warned_of = False
@@ -74,7 +74,7 @@ class Reporter:
     def report(self, attempt: Attempt, duration: int, value: object, error: BaseException | None) -> Finish:
         context = attempt.context
         if value is None and error is None and context._told_to_end is None:
-            return Finish(attempt.claim.token, Ending.SUCCEEDED, attempt.started, duration, output=context._output)
+            return Finish(attempt.claim.token, SUCCESS, attempt.started, duration, output=context._output)
         hide = context._secrets.hide
         finish = partial(
             Finish, attempt.claim.token, started=attempt.started, duration=duration, output=context._output

@@ -36,7 +36,9 @@ _LONGEST_LOCKED_OUT = 10 * SECOND
 class Dispatcher:
     def __init__(self, node: Node, housekeeping: Housekeeping, on_error: Callable[[BaseException], None]) -> None:
         self._node, self._session, self._housekeeping = node, node.session, housekeeping
-        self._awake = asyncio.Event()
+        self._clock, self._loop = node.session.clock, asyncio.get_running_loop()
+        self._is_awake = False
+        self._sleep: asyncio.Future[None] | None = None
         self._timers = Timers(node.session.clock, self.wake, on_error)
         self._reports = Reports(node.session)
         self.runner = Runner(node, self._timers, self._report, self.wake, on_error)
@@ -48,6 +50,7 @@ class Dispatcher:
         # What earlier cycles have found.
         self._members = Members()
         self._classes: dict[str, int] = {}
+        self._quiet_until: int | None = None
         self._was_overtaken = False
         self._peers: list[Lease] | None = None
         self._rewound_at_offset: int | None = None
@@ -57,6 +60,7 @@ class Dispatcher:
 
         # What the next one is to do.
         self._wants_reconcile = True
+        self._has_news = True  # Whether anything but the end of a run has woken this node.
         self._is_paused = False
         self._claims_from: int | None = None  # In elapsed time.
         self._deferred_timer: int | None = None
@@ -72,16 +76,22 @@ class Dispatcher:
         return self._node.row.id if self.is_leaving else None
 
     def wake(self) -> None:
-        self._awake.set()
+        self._has_news = True
+        self._end_sleep()
+
+    def _end_sleep(self) -> None:
+        self._is_awake = True
+        if self._sleep is not None and not self._sleep.done():
+            self._sleep.set_result(None)
 
     def look_for_due_jobs(self) -> None:
         if self._node.settings.execute:
-            self._awake.set()
+            self.wake()
 
     def reconcile_soon(self) -> None:
         """The store may hold something that this node does not know of."""
         self._wants_reconcile = True
-        self._awake.set()
+        self.wake()
 
     def offer(self, now: int) -> Offer:
         return self._node.offer(now)
@@ -122,14 +132,15 @@ class Dispatcher:
 
     def _report(self, key: str, input: Input) -> None:
         self._reports.ready.append((key, input))
-        self._awake.set()
+        if not self._is_awake:
+            self._end_sleep()
         if isinstance(input, Finish) and input.ending is Ending.SHUT_DOWN and not self.is_leaving:
             # A signal has cut the run short before this node was told to leave. It must not take that run again.
-            self._claims_from = self._timers.elapsed() + _TIME_TO_LEAVE
+            self._claims_from = self._clock.elapsed() + _TIME_TO_LEAVE
             self._timers.after(_TIME_TO_LEAVE, self._resume_claims)
 
     def _resume_claims(self) -> None:
-        if self._claims_from is not None and self._timers.elapsed() >= self._claims_from:
+        if self._claims_from is not None and self._clock.elapsed() >= self._claims_from:
             self._claims_from = None
             self.wake()
 
@@ -137,7 +148,7 @@ class Dispatcher:
         """Works until `leave`, then drains. Cancelling it skips the drain."""
         attempts, drain, in_a_hurry = self.runner.attempts, self._node.settings.drain, True
         if self._node.settings.execute:  # So expired events go all at once, before their handlers skip them one by one.
-            self._housekeeping.purge_if_due(self._timers.elapsed())
+            self._housekeeping.purge_if_due(self._clock.elapsed())
         try:
             self.wake()
             await self._until(lambda: self.is_leaving)
@@ -186,11 +197,12 @@ class Dispatcher:
         timer = None if within is None else self._timers.after(within, expire)
         try:
             while not is_done() and not expired.is_set():
-                if self._awake.is_set():
+                if self._is_awake:
                     await asyncio.sleep(0)  # The memory store never waits, so cycles alone would starve the tasks.
                 else:
-                    await self._awake.wait()
-                self._awake.clear()
+                    self._sleep = asyncio.Future(loop=self._loop)
+                    await self._sleep
+                self._is_awake = False
                 if cycling and not self._is_paused:
                     await self._try_cycle()
         finally:
@@ -225,11 +237,13 @@ class Dispatcher:
 
     async def _cycle(self) -> None:
         offset = self._timers.offset()
-        self._warn_of_step_back(offset)
+        if self._last_offset - offset >= _NOTICED_STEP:
+            _warn_of_step_back(self._last_offset - offset)
+        self._last_offset = offset
         cycle = self._next_cycle(offset)
         try:
-            result = await self._session.write(
-                run_cycle, self._node, cycle, self.runner.results, patience=_CYCLE_PATIENCE, wake=False
+            result = await self._session.write_cycle(
+                run_cycle, self._node, cycle, self.runner.results, patience=_CYCLE_PATIENCE
             )
         except OvertakenError:
             self._was_overtaken = True
@@ -255,9 +269,13 @@ class Dispatcher:
         settings, attempts = self._node.settings, self.runner.attempts
         wanted, known, rewind = None, None, False
         if settings.execute and not self.is_leaving and self._claims_from is None:
-            slots = max(0, min(BATCH, settings.max_concurrency - len(attempts)))
-            workers = FreeWorkers(self._node.registry.pools, dict(self.runner.workers.free))
-            wanted = Wanted(slots, workers, not self.runner.suspects, self._classes, self._was_overtaken)
+            slots = settings.max_concurrency - len(attempts)
+            if not 0 <= slots <= BATCH:
+                slots = 0 if slots < 0 else BATCH
+            workers = FreeWorkers(self._node.registry.pools, self.runner.workers.free.copy())
+            quiet_until = None if self._has_news else self._quiet_until
+            wanted = Wanted(slots, workers, not self.runner.suspects, self._classes, self._was_overtaken, quiet_until)
+            self._has_news = False
             rewind = self._rewound_at_offset is None or abs(offset - self._rewound_at_offset) > MINUTE
         if self._wants_reconcile:
             self._wants_reconcile = False
@@ -267,16 +285,10 @@ class Dispatcher:
         return Cycle(self._reports.ready[:BATCH], wanted, known, self._members, rewind, heartbeat, mark_draining)
 
     def _is_locked_out_for_long(self) -> bool:
-        now = self._timers.elapsed()
+        now = self._clock.elapsed()
         if self._locked_out_since is None:
             self._locked_out_since = now
         return now - self._locked_out_since > _LONGEST_LOCKED_OUT
-
-    def _warn_of_step_back(self, offset: int) -> None:
-        if (step := self._last_offset - offset) >= _NOTICED_STEP:
-            words = duration_words(round(step, -6))
-            logger.warning("The clock was set back by %s, so jobs wait that much longer for their next run", words)
-        self._last_offset = offset
 
     def _act_on(self, result: CycleResult) -> None:
         self._members = result.members
@@ -286,7 +298,7 @@ class Dispatcher:
             self._reconcile(result.found)
         if result.claimed is not None:
             self._start(result.claimed)
-            self._housekeeping.purge_if_due(self._timers.elapsed())
+            self._housekeeping.purge_if_due(self._clock.elapsed())
         if result.has_added_starts:
             self._housekeeping.expire_starts_in_time()
         if result.has_changed_definitions:
@@ -300,8 +312,10 @@ class Dispatcher:
             )
             self._node.note_eviction()
             self.reconcile_soon()
-        if self._reports.ready or result.has_more_to_rewind:
+        if result.has_more_to_rewind:
             self.wake()
+        elif self._reports.ready:
+            self._end_sleep()
         self._timers.set_alarm(None if result.claimed is None else result.claimed.next_due)
         # A lease matters only while there is a run to lose and another node to take it.
         if self._peers and (self.runner.attempts or any(peer.expects_heartbeats for peer in self._peers)):
@@ -310,13 +324,15 @@ class Dispatcher:
             self.heartbeats_needed.clear()
 
     def _start(self, claimed: Claimed) -> None:
-        self._classes = claimed.classes
+        self._classes, self._quiet_until = claimed.classes, claimed.quiet_until
         for job in claimed.jobs:
             self.runner.start(job)
         # With every slot in use there is no need to look for more, since the end of a run brings the next cycle.
-        has_free_slot = len(self.runner.attempts) < self._node.settings.max_concurrency
-        if claimed.has_loose_ends or (claimed.has_filled_slots and has_free_slot):
+        if claimed.has_loose_ends or (claimed.has_filled_slots and self._has_free_slot()):
             self.wake()
+
+    def _has_free_slot(self) -> bool:
+        return len(self.runner.attempts) < self._node.settings.max_concurrency
 
     def _reconcile(self, found: Found) -> None:
         """Makes the attempts in flight agree with the claims that the store has for this node."""
@@ -341,3 +357,8 @@ class Dispatcher:
             if lease.busy and not self._session.store.is_gone(lease.process_lock):
                 wait = duration_words(max(lease.length, to_micros(self._node.settings.lease)))
                 logger.info("Node %s holds runs. If it has died, they are taken over in about %s", lease.name, wait)
+
+
+def _warn_of_step_back(step: int) -> None:
+    words = duration_words(round(step, -6))
+    logger.warning("The clock was set back by %s, so jobs wait that much longer for their next run", words)

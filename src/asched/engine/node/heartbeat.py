@@ -14,7 +14,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 
-from asched.base.instants import SECOND, to_micros
+from asched.base.instants import to_micros
 from asched.base.spawning import spawn
 from asched.core.rows import Lease
 from asched.engine.node.node import Node
@@ -38,12 +38,9 @@ class Heartbeat:
         self._clock = self._world.clock if store.shared else node.session.clock
         self._length = to_micros(node.settings.lease)
         self._silent_since: dict[tuple[int, int], int] = {}  # By a node's id and its number of heartbeats.
-        self._began = self._elapsed()
+        self._began = self._clock.elapsed()
         self._last_look: int | None = None
         self._has_failed = False
-
-    def _elapsed(self) -> int:
-        return round(self._clock.monotonic() * SECOND)
 
     async def send_and_rest(self) -> None:
         if World.current is self._world:  # Otherwise a simulation runs, and the system's clock is not real.
@@ -52,9 +49,9 @@ class Heartbeat:
             except StoreError as error:
                 self._last_look, self._has_failed = None, True
                 self._on_heartbeat(error)
-        until = self._elapsed() + self._rest()
-        while (left := until - self._elapsed()) > 0:
-            await self._clock.sleep(left / SECOND)
+        until = self._clock.elapsed() + self._rest()
+        while (left := until - self._clock.elapsed()) > 0:
+            await self._clock.sleep(left)
 
     async def _send(self) -> None:
         node = self._node
@@ -71,14 +68,14 @@ class Heartbeat:
 
     def _rest(self) -> int:
         """A new node looks more often at first, since it may not live for a whole rest."""
-        usual, age = self._length // _HEARTBEATS_A_LEASE, self._elapsed() - self._began
+        usual, age = self._length // _HEARTBEATS_A_LEASE, self._clock.elapsed() - self._began
         if age < usual and self._silent_since and self._node.settings.execute:
             return min(usual - age, max(age, usual // _FIRST_REST))
         return usual
 
     def _watch(self, leases: Sequence[Lease]) -> list[tuple[Lease, int]]:
         """Reports the dead, and gives the silences that are worth noting in the store."""
-        now, silences = self._elapsed(), []
+        now, silences = self._clock.elapsed(), []
         # A node that runs no jobs is in no hurry to take any over, so it goes only by what it has seen itself.
         executes = self._node.settings.execute
         was_in_touch = self._last_look is not None and now - self._last_look <= self._length // 2

@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 
-from asched.base.instants import HOUR, MINUTE, SECOND
+from asched.base.instants import HOUR, MINUTE
 from asched.engine.client.bulk import Pacer, purge_batches, purge_in_pages, relink_stale_jobs
 from asched.engine.client.session import Session
 from asched.engine.world import Suspended
@@ -72,7 +72,7 @@ class Housekeeping:
             with suppress(StoreError, Suspended):  # The next purge of history sees to them.
                 while (left := await self._purge_starts()) is not None:
                     first, last = left
-                    await self._session.clock.sleep(max(first, min(last, HOUR), MINUTE) / SECOND)
+                    await self._session.clock.sleep(max(first, min(last, HOUR), MINUTE))
 
     async def _purge_starts(self) -> tuple[int, int] | None:
         """Says how long it is until the first and the last of the others expire."""

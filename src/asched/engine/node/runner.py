@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from contextvars import copy_context
 from functools import partial
 from typing import Any
 
@@ -48,11 +49,13 @@ class Runner:
     ) -> None:
         self._node, self._timers, self._report, self._wake, self._on_error = node, timers, report, wake, on_error
         self._world, self._engine_task = node.session.world, asyncio.current_task()
+        self._clock = node.session.clock
         self.state: object = None
         self.attempts: dict[str, Attempt] = {}  # By token.
         self.suspects = 0
         self.workers = Workers(node.settings.max_threads, node.settings.max_processes, wake)
         self._loop = asyncio.get_running_loop()
+        self._context = copy_context()
         self.results = ResultCache()
         self.errors: dict[str, BaseException | None] = {}  # For the manual runs that calls wait on, by key.
         self._store_passwords = _passwords_of(node.session.address)
@@ -63,7 +66,7 @@ class Runner:
         return Secrets(self._store_passwords, *self._node.settings.credentials.values())
 
     def start(self, job: JobRow) -> None:
-        attempt = Attempt(job, self._node.session, self.state, self._timers.elapsed())
+        attempt = Attempt(job, self._node.session, self.state, self._clock.elapsed())
         self.attempts[attempt.claim.token] = attempt
         attempt.context._secrets, attempt.context._on_progress = self._secrets, self._progress_made
         if (pool := self._node.registry.pools.get(job.lane.task)) is not None:
@@ -79,16 +82,16 @@ class Runner:
         for deadline, at in deadlines_of(attempt.claim).items():
             self._after(attempt, attempt.time_until(deadline, at), partial(self._at_deadline, attempt, deadline))
         # This comes last, since the loop's task factory may begin the task at once.
-        attempt.task = asyncio.create_task(self._run(attempt, event), name=f"job {job.name}")  # noqa: TID251
+        attempt.task = self._loop.create_task(self._run(attempt, event), name=f"job {job.name}")
         if attempt.claim.token in self.attempts:
             attempt.on_cancelled = partial(self._cancelled, attempt)
-            attempt.task.add_done_callback(attempt.on_cancelled)
+            attempt.task.add_done_callback(attempt.on_cancelled, context=self._context)
 
     def _after(self, attempt: Attempt, delay: int, callback: Callable[[], None]) -> None:
         attempt.timers.append(self._timers.after(delay, callback))
 
     def _clear_suspect(self, attempt: Attempt) -> None:
-        """It has run for a lease without killing the process, so the next suspect may start."""
+        """It has ended, or has run for a lease without killing the process, so the next suspect may start."""
         attempt.is_suspect = False
         self.suspects -= 1
         self._wake()
@@ -123,7 +126,7 @@ class Runner:
     def warn_of_timeouts(self) -> None:
         """Called from another thread while the event loop is blocked, so that no timer fires."""
         for attempt in list(self.attempts.values()):
-            if not attempt.was_warned_of and attempt.has_outlasted_timeout(self._timers.elapsed()):
+            if not attempt.was_warned_of and attempt.has_outlasted_timeout(self._clock.elapsed()):
                 attempt.was_warned_of = True
                 logger.warning(
                     "%s has passed its timeout, and cannot be cancelled while the event loop is blocked",
@@ -177,10 +180,12 @@ class Runner:
         arguments = task.call_for(spec.arguments, attempt.context.event if spec.event else None, from_chain(spec))
         if not body.is_async:
             attempt.in_thread = not (body.in_process and self._world.starts_processes)
-        try:
             return await call(body, arguments)
+        args, kwargs = arguments
+        try:
+            return await body.function(*args, **kwargs)
         finally:
-            if body.is_async and django.is_set_up() and self._world.runs_tasks:
+            if django.is_set_up() and self._world.runs_tasks:
                 await django.close_old_connections_of_async_code()
 
     async def _see_if_shutting_down(self, context: CurrentRun) -> None:
@@ -222,7 +227,7 @@ class Runner:
         key, token, context = attempt.job.key, attempt.claim.token, attempt.context
         del self.attempts[token]
         if attempt.is_suspect:
-            self.suspects -= 1
+            self._clear_suspect(attempt)
         for timer in attempt.timers:
             self._timers.cancel(timer)
         if attempt.progress_timer is not None:
@@ -230,7 +235,7 @@ class Runner:
         self.workers.release(context)
         if self.errors and context.run_key in self.errors:
             self.errors[context.run_key] = error
-        elapsed = self._timers.elapsed()
+        elapsed = self._clock.elapsed()
         if attempt.has_outlasted_timeout(elapsed):
             self._report(key, TimeOut(token))
         if type(error) is asyncio.CancelledError and not context.cancelled and self._is_loop_closing():

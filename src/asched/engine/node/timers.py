@@ -1,13 +1,12 @@
-"""The engine's deadlines, on a wheel that one task turns. With no deadline there is no task."""
+"""The engine's deadlines, on a wheel under one timer of the clock. With no deadline there is no timer."""
 
-import asyncio
 from collections.abc import Callable
+from contextvars import copy_context
 from itertools import count
 
-from asched.base.instants import MINUTE, SECOND, to_instant
-from asched.base.spawning import spawn
+from asched.base.instants import MINUTE
 from asched.base.wheel import Wheel
-from asched.engine.clock import Clock
+from asched.engine.clock import Cancellable, Timekeeper
 
 
 class Timers:
@@ -15,7 +14,7 @@ class Timers:
 
     def __init__(
         self,
-        clock: Clock,
+        clock: Timekeeper,
         on_alarm: Callable[[], None],
         on_error: Callable[[BaseException], None],
     ) -> None:
@@ -24,19 +23,17 @@ class Timers:
         self._callbacks: dict[int, Callable[[], None]] = {}
         self._numbers = count()
         self._alarm: int | None = None
-        self._sleeper: asyncio.Task[None] | None = None
+        self._timer: Cancellable | None = None
+        self._context = copy_context()  # The engine's, and not that of whichever run sets a deadline.
         self._wakes_at = 0
         self._offset = self.offset()
 
-    def elapsed(self) -> int:
-        return round(self._clock.monotonic() * SECOND)
-
     def offset(self) -> int:
         """The wall clock less elapsed time. It changes when the wall clock is stepped."""
-        return to_instant(self._clock.now()) - self.elapsed()
+        return self._clock.instant() - self._clock.elapsed()
 
     def after(self, delay: int, callback: Callable[[], None]) -> int:
-        number, at = next(self._numbers), self.elapsed() + delay
+        number, at = next(self._numbers), self._clock.elapsed() + delay
         self._wheel.set(number, at)
         self._callbacks[number] = callback
         self._wake_by(at)
@@ -59,43 +56,45 @@ class Timers:
             self._wake_by(at - self._offset)
 
     def close(self) -> None:
-        if self._sleeper is not None:
-            self._sleeper.cancel()
-            self._sleeper = None
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer = None
 
     def _rest_if_idle(self) -> None:
         if self._alarm is None and not self._callbacks:
             self.close()
 
     def _wake_by(self, at: int) -> None:
-        sleeper = self._sleeper
-        if sleeper is None or at < self._wakes_at or sleeper.done() or sleeper.cancelling():
-            self.close()
-            self._wakes_at = at
-            self._sleeper = spawn(self._turn(), name="asched timers")
+        if self._timer is not None:
+            if self._wakes_at <= at:
+                return
+            self._timer.cancel()
+        self._wakes_at = at
+        delay = at - self._clock.elapsed()
+        self._timer = self._clock.call_after(delay if delay > 0 else 0, self._ring, self._context)
 
-    async def _turn(self) -> None:
+    def _ring(self, error: BaseException | None = None) -> None:
+        self._timer = None
         try:
-            while (wait := self._fire()) is not None:
-                await self._clock.sleep(wait / SECOND)
-        except Exception as error:
-            self._on_error(error)
+            if error is not None:
+                raise error
+            self._fire()
+        except Exception as failure:
+            self._on_error(failure)
 
-    def _fire(self) -> int | None:
-        """Calls what is due, and says how long it is until the next."""
-        elapsed = self.elapsed()
-        for number in self._wheel.expire(elapsed):
-            if (callback := self._callbacks.pop(number, None)) is not None:
-                callback()
-        earliest = self._wheel.earliest()
+    def _fire(self) -> None:
+        """Calls what is due, and sets the timer for the next."""
+        elapsed = self._clock.elapsed()
+        if self._callbacks:
+            for number in self._wheel.expire(elapsed):
+                if (callback := self._callbacks.pop(number, None)) is not None:
+                    callback()
+            if (earliest := self._wheel.earliest()) is not None:
+                self._wake_by(earliest)
         if self._alarm is not None:
-            offset = to_instant(self._clock.now()) - elapsed
+            offset = self._clock.instant() - elapsed
             if self._alarm <= elapsed + offset or offset < self._offset - MINUTE:
                 self._alarm = None
                 self._on_alarm()
-            elif earliest is None or self._alarm - offset < earliest:
-                earliest = self._alarm - offset
-        if earliest is None:
-            return None
-        self._wakes_at = earliest
-        return max(1, earliest - elapsed)
+            else:
+                self._wake_by(self._alarm - offset)

@@ -14,6 +14,7 @@ from asched.core.rules.admission import Admission, FreeWorkers
 from asched.core.rules.deadlines import passed_deadlines
 from asched.core.rules.lanes import Fit
 from asched.core.rules.limits import NO_LIMITS
+from asched.core.rules.next_run import NEVER
 from asched.core.rules.turns import in_order
 from asched.errors import InvalidValueError
 from asched.operations.catalog.relinking import without_stale
@@ -48,6 +49,8 @@ class Wanted(Struct, gc=False):
     """
     lock_classes: bool
     """Whether to lock them before they are counted, since the last claim was overtaken."""
+    quiet_until: int | None
+    """That of the last claim, unless the node has had other news since than the ends of its runs."""
 
 
 class Claimed(Struct, gc=False):
@@ -58,6 +61,8 @@ class Claimed(Struct, gc=False):
     """Whether it took as many as it wanted, so that more may be due."""
     has_loose_ends: bool
     """Whether it changed something that may have made more due, such as by starting a chain."""
+    quiet_until: int | None = None
+    """Set if it has left nothing behind that waits for a slot or a limit. No claim finds anything before this time."""
 
 
 class OvertakenError(Exception):
@@ -83,7 +88,7 @@ class Claimer:
         has_loose_ends = self._versions.has_wakeups and await take_wakeups(work)
         due, first_turns = await self._find(limit, last)
         if not due and not first_turns:
-            return Claimed([], self._turns_without_key(), await self._next_due(), False, has_loose_ends)
+            return await self._outcome([], False, has_loose_ends)
         keys = None
         if first_turns:
             keys = KeysInTurn(work, self._admission, first_turns, limit)
@@ -98,13 +103,8 @@ class Claimer:
             has_loose_ends = True
         if offered > len(started) or (has_free_slot and len(started) < len(due)):
             has_loose_ends = True
-        return Claimed(
-            started,
-            self._turns_without_key(),
-            await self._next_due(),
-            len(due) >= limit,
-            has_loose_ends or work.events_delivered > delivered_before,
-        )
+        has_loose_ends = has_loose_ends or work.events_delivered > delivered_before
+        return await self._outcome(started, len(due) >= limit, has_loose_ends)
 
     async def _find(self, limit: int, last: Rank) -> tuple[list[JobRow], list[Turn]]:
         """The first due jobs with no key, and the first turns. A class is counted once it turns out to have any."""
@@ -115,8 +115,7 @@ class Claimer:
                 await self._count(uncounted)
             due = await tx.due_jobs(now, admission.room_without_key, limit, last)
             first_turns = await tx.due_turns(now, admission.room, limit, last) if self._has_keys else []
-            uncounted = admission.uncounted_classes
-            if not uncounted:
+            if not (admission.classes and (uncounted := admission.uncounted_classes)):
                 return due, first_turns
 
     async def _count(self, keys: Collection[str]) -> None:
@@ -168,13 +167,16 @@ class Claimer:
             times[key] = self._work.now if has_started else earlier.get(key, FIRST_INSTANT)
         return times
 
-    async def _next_due(self) -> int | None:
+    async def _outcome(self, started: list[JobRow], has_filled_slots: bool, has_loose_ends: bool) -> Claimed:
         tx, now = self._work.tx, self._work.now
         due = await tx.next_due(now)
-        if not (self._has_keys or self._admission.classes):
-            return due
-        times = [due, self._admission.next_opening(), await tx.next_turn(now) if self._has_keys else None]
-        return min((at for at in times if at is not None), default=None)
+        if self._has_keys or self._admission.classes:
+            times = [due, self._admission.next_opening(), await tx.next_turn(now) if self._has_keys else None]
+            due = min((at for at in times if at is not None), default=None)
+            return Claimed(started, self._turns_without_key(), due, has_filled_slots, has_loose_ends)
+        is_busy = has_filled_slots or has_loose_ends or not self._wanted.slots or self._versions.has_tallies
+        quiet_until = None if is_busy else NEVER if due is None else due
+        return Claimed(started, {}, due, has_filled_slots, has_loose_ends, quiet_until)
 
     async def confirm(self) -> bool:
         """Records the starts that rates count, and says whether there are any. It comes last in its transaction."""
@@ -192,6 +194,18 @@ class Claimer:
         if starts:
             await tx.add_starts(starts)
         return bool(starts)
+
+
+def needless_claim(work: UnitOfWork, quiet_until: int) -> Claimed | None:
+    """What a claim would give after the results in `work`, if it is sure to find nothing."""
+    if work.has_jobs_in_classes or work.has_tallied:
+        return None
+    for job in work.changed.values():
+        if job is not None and job.due is not None and job.due < quiet_until:
+            quiet_until = job.due
+    if quiet_until <= work.now:
+        return None
+    return Claimed([], {}, None if quiet_until == NEVER else quiet_until, False, False, quiet_until)
 
 
 def _ready_to_offer(due: Sequence[JobRow], now: int) -> Sequence[JobRow]:

@@ -7,9 +7,10 @@ from msgspec import Struct
 from asched.core.machine.inputs import Input, Rewind
 from asched.core.rows import Claim, JobRow, Lease, NodeRow
 from asched.core.rules.next_run import WRONG_CLOCK
+from asched.operations.calls.purging import PAGE, purge_starts
 from asched.operations.effects.flush import flush
 from asched.operations.node.batches import add_up_batches
-from asched.operations.node.claims import Claimed, Claimer, ClaimingNode, Wanted
+from asched.operations.node.claims import Claimed, Claimer, ClaimingNode, Wanted, needless_claim
 from asched.operations.node.step_results import Fetched, ResultCache
 from asched.operations.unit_of_work import UnitOfWork
 from asched.stores.protocol import Lock, Transaction
@@ -76,9 +77,17 @@ class CycleResult(Struct, gc=False):
 async def run_cycle(work: UnitOfWork, node: ClaimingNode, cycle: Cycle, results: ResultCache) -> CycleResult:
     tx, node_id = work.tx, node.row.id
     result = CycleResult(cycle.members, ended_chain_runs=work.ended_chain_runs)
-    starting: list[JobRow] = []
+    if cycle.wanted is not None and tx.overlaps:
+        await tx.lock_node(node_id, Lock.USE)
     if cycle.reports:
         await apply_reports(work, cycle.reports)
+    has_errands = cycle.mark_draining or cycle.rewind or cycle.heartbeat or cycle.known is not None
+    if cycle.wanted is not None and cycle.wanted.quiet_until is not None and not has_errands:
+        result.claimed = needless_claim(work, cycle.wanted.quiet_until)
+        if result.claimed is not None:
+            return result
+
+    starting: list[JobRow] = []
     if cycle.mark_draining:
         await tx.update_lease(node_id, draining=True)
     if cycle.rewind:
@@ -87,8 +96,6 @@ async def run_cycle(work: UnitOfWork, node: ClaimingNode, cycle: Cycle, results:
         result.found = await _compare(tx, node_id, cycle.known)
         starting += result.found.unknown
 
-    if cycle.wanted is not None and tx.overlaps:
-        await tx.lock_node(node_id, Lock.USE)
     versions = await tx.versions(node_id)
     if versions.has_tallies and await add_up_batches(work):
         versions = await tx.versions(node_id)
@@ -107,8 +114,8 @@ async def run_cycle(work: UnitOfWork, node: ClaimingNode, cycle: Cycle, results:
     has_claimed = result.claimed is not None and bool(result.claimed.jobs)
     if cycle.heartbeat or (has_claimed and len(result.members.nodes) > 1):
         await tx.heartbeat(node_id, node.heartbeat_time())
-    if any(job.step for job in starting):
-        result.step_results = await results.fetch(tx, starting)
+    if steps := [job for job in starting if job.step is not None]:
+        result.step_results = await results.fetch(tx, steps)
     if claimer is not None and result.claimed is not None and result.claimed.classes:
         result.has_added_starts = await claimer.confirm()
     return result
@@ -123,12 +130,13 @@ async def apply_reports(work: UnitOfWork, reports: Sequence[Report]) -> None:
 
 
 async def _rewind(work: UnitOfWork) -> bool:
+    has_more_starts = await purge_starts(work) >= PAGE  # Before the turns wake, or those would wait for them again.
     await work.tx.wake_turns_set_after(work.now + WRONG_CLOCK)
     jobs = await work.tx.marked_after(work.now + WRONG_CLOCK, BATCH)
     for job in jobs:
         work.apply(job, Rewind())
     await flush(work)
-    return len(jobs) == BATCH
+    return has_more_starts or len(jobs) == BATCH
 
 
 async def _compare(tx: Transaction, node_id: int, known: Known) -> Found:

@@ -5,7 +5,8 @@ from operator import attrgetter
 
 from asched.core.machine import inputs
 from asched.core.machine.journal import Journal
-from asched.core.rows import ENDED, JobRow, JobState
+from asched.core.rows import ENDED, JobRow
+from asched.core.rows.states import BROKEN, SCHEDULED
 from asched.sim.time.deadlock import SimulationError
 
 # After one of these, a job may rightly run an occurrence that it has run before.
@@ -44,7 +45,7 @@ class Checker:
                 self._occurrences.pop(key, None)
             elif isinstance(input, inputs.BeginBackfill):
                 self._backfilled.pop(key, None)
-            if after.status is JobState.BROKEN or after.failure_count:
+            if after.status is BROKEN or after.failure_count:
                 problems += _on_failures(before, input, after, journal)
         if problems:
             self.violations.append(f"job {before.name!r} {problems[0]}")
@@ -69,7 +70,7 @@ class Checker:
             yield from self._on_backfill(key, before, after, now)
         elif not run.forced and limit is not None and before.failure_count >= limit:
             yield "started unforced at its max_failures"
-        if not run.manual and before.status is not JobState.SCHEDULED:
+        if not run.manual and before.status is not SCHEDULED:
             yield f"started while {before.status}"
         if run.attempt == 1 and not run.manual and before.spec.repeat_interval and before.backoff_at is None:
             latest = self._occurrences.get(key)
@@ -103,6 +104,8 @@ def _on_finish(before: JobRow, report: inputs.Finish, after: JobRow) -> Iterator
         goes_on = after.backfill is not None and after.backfill.next_at == claim.run.scheduled_at
         if was_cut_short and before.backfill is not None and before.spec.restart_on_recovery and not goes_on:
             yield "lost a run of its backfill that was cut short"
+    elif report.ending is inputs.SUCCESS:
+        return
     elif report.ending is inputs.Ending.POSTPONED and not claim.stopping:
         if _counters(after) != _counters(before):
             yield "counted an attempt that asked to be tried again"
@@ -122,16 +125,16 @@ def _on_finish(before: JobRow, report: inputs.Finish, after: JobRow) -> Iterator
 def _on_failures(before: JobRow, input: inputs.Input, after: JobRow, journal: Journal) -> Iterator[str]:
     limit = after.spec.max_failures
     at_limit = limit is not None and after.failure_count >= limit
-    broke = after.status is JobState.BROKEN and before.status is not JobState.BROKEN
+    broke = after.status is BROKEN and before.status is not BROKEN
     logged = sum(entry.operation == "BROKEN" for entry in journal.entries)
     expected = 1 if broke else 0
     if logged != expected or sum(event.name == "job_broken" for event in journal.events) != expected:
         yield "was not announced as BROKEN exactly once"
     if broke and not (at_limit or after.schedule_error or isinstance(input, inputs.Break)):
         yield "turned BROKEN without cause"
-    if after.failure_count > before.failure_count and at_limit and after.status is JobState.SCHEDULED:
+    if after.failure_count > before.failure_count and at_limit and after.status is SCHEDULED:
         yield "reached max_failures and did not break"
-    if after.status is JobState.BROKEN and after.due is not None and not (after.request or after.claim):
+    if after.status is BROKEN and after.due is not None and not (after.request or after.claim):
         yield "is BROKEN and has a next run"
     if after.total_failures < before.total_failures:
         yield "has a total_failures that went down"

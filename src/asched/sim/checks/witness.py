@@ -16,7 +16,7 @@ from asched.sim.checks.failures import Failures
 from asched.sim.checks.invariants import Checker
 from asched.sim.checks.limits import LimitChecker
 from asched.sim.checks.pace import Pace
-from asched.sim.checks.trace import Trace
+from asched.sim.checks.trace import Logged, Moved, Trace
 from asched.sim.faults.host import Host
 from asched.sim.faults.store_link import StoreLink
 from asched.stores.memory.store import MemoryStore
@@ -39,19 +39,19 @@ class Witness:
             if before.spec.job_class or before.lane.job_class or before.item or before.after_batch:
                 may_be_limited = True
             for entry in journal.entries:
-                add(now, name, entry)
+                add(Logged(now, name, entry))
                 if entry.details is not None:
                     self._count_run(before, entry)
-            old = None if isinstance(input, Create) else before.state
+            old = None if type(input) is Create else before.state
             new = None if after is None else after.state
             if old is not new and (after is not None or before.step is None):
-                add(now, name, (with_step(before.name, before.step.path if before.step else None), old, new))
+                add(Moved(now, name, before.name, before.step, old, new))
             if after is not None and is_suspect(after):
                 self.suspects.add((address, before.id))
             elif self.suspects:
                 self.suspects.discard((address, before.id))
             self.checker.see(address, before, input, after, journal)
-            if isinstance(input, Finish) and input.ending is Ending.DIED:
+            if type(input) is Finish and input.ending is Ending.DIED:
                 self._check_takeover(address, before)
         if store is not None and (may_be_limited or store.has_had_pause):
             self._check_limits(now, host, store, work)

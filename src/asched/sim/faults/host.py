@@ -3,30 +3,28 @@
 import asyncio
 from collections.abc import Callable
 from contextvars import Context
-from datetime import datetime
 
 from asched.api.client import Client
 from asched.api.scheduler import Scheduler
 from asched.base.instants import SECOND, to_timedelta
 from asched.engine.node.engine import Engine
 from asched.engine.node.node import Node
-from asched.sim.time.clock import VirtualClock
+from asched.sim.time.clock import VirtualClock, WallClock
 from asched.sim.time.loop import VirtualLoop
 
 
 class Host:
     """It lasts across all `async with` blocks of its owner. Times are microseconds since the simulation began."""
 
-    def __init__(
-        self, owner: Client, loop: VirtualLoop, now: Callable[[], datetime], note: Callable[[str, str], None]
-    ) -> None:
+    def __init__(self, owner: Client, loop: VirtualLoop, wall: WallClock, note: Callable[[str, str], None]) -> None:
         self.owner, self.loop, self._note = owner, loop, note
-        self.clock = VirtualClock(loop, now)
+        self.clock = VirtualClock(loop, wall)
         self.node: Node | None = None
         """The owner's latest node, which may have ended."""
         self.in_block = False
         self.is_on_another_loop = False
         self.exempts_test_calls = False  # Random faults do not hit the test's own calls.
+        self.has_had_fault = False  # An outage, latency or a freeze.
         self.cut_off_until = 0
         self.frozen_until = 0
         self.latency = 0
@@ -42,10 +40,10 @@ class Host:
 
     @property
     def name(self) -> str:
-        if not isinstance(self.owner, Scheduler):
-            return "a client"
         if self.node is not None and self.node.has_joined:
             return self.node.row.name
+        if not isinstance(self.owner, Scheduler):
+            return "a client"
         return self.owner._settings.node or "a new node"
 
     @property
@@ -64,6 +62,7 @@ class Host:
         return self._impaired_until is not None and self._impaired_until >= micros
 
     def _impair_until(self, micros: int) -> None:
+        self.has_had_fault = True
         if not self.was_impaired_since(micros):
             self._impaired_until = micros
 
@@ -82,7 +81,7 @@ class Host:
 
     def set_skew(self, skew: int) -> None:
         self.note(f"has a clock that is off by {skew / SECOND:+g} s")
-        self.clock.skew = to_timedelta(skew)
+        self.clock.skew = skew
         self.clock.stepped()
 
     def freeze(self, duration: int) -> None:

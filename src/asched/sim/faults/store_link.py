@@ -1,9 +1,9 @@
 """The connection between a scheduler and its store in a simulation. Outages and latency are injected here."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import AbstractContextManager, nullcontext
-from typing import Protocol
+from typing import Any, Protocol
 
 from asched.base.instants import SECOND
 from asched.errors import StoreError
@@ -84,7 +84,13 @@ class StoreLink:
         with self._hold():
             return await self._store.read(operation)
 
-    async def write(self, operation: Operation[T], patience: float | None = None) -> T:
+    def write(self, operation: Operation[T], patience: float | None = None) -> Coroutine[Any, Any, T]:
+        is_alone = len(self._network) == 1 and self in self._network and not self._store.shared
+        if is_alone and not self.dead and self._host is not None and not self._host.has_had_fault:
+            return self._store.write(operation, patience)
+        return self._write_and_notify(operation, patience)
+
+    async def _write_and_notify(self, operation: Operation[T], patience: float | None) -> T:
         await self.apply_faults()
         wrote = True  # Until the operation says otherwise: a cancelled write may still be committed.
 

@@ -215,14 +215,14 @@ class _DryWorld(SimulatedWorld):
     def task_raised(self, job: JobRow, body: Body | None, error: BaseException) -> None:
         """A forecast reports a bug as any other failure."""
 
-    async def committed(self, owner: object, store: Store, work: UnitOfWork) -> None:
+    def committed(self, owner: object, store: Store, work: UnitOfWork) -> None:
         if not self._run.over:
             for before, _, _, journal in work.transitions or ():
                 for entry in journal.entries:
                     if (what := entry.status or entry.operation) in WORST_LAST:
                         self._tally(before, entry, what)
         self._run.on_progress(self.loop.micros / self._length)
-        await super().committed(owner, store, work)
+        super().committed(owner, store, work)
 
     def _tally(self, job: JobRow, entry: Entry, what: str) -> None:
         details = entry.details

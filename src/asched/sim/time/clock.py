@@ -1,43 +1,52 @@
-"""A node's clock in a simulation."""
+"""The clocks of a simulation."""
 
 import asyncio
+import threading
 from collections.abc import Callable
-from datetime import datetime
+from contextvars import Context
+from datetime import timedelta
 
-from asched.base.instants import SECOND, to_timedelta
+from asched.base.instants import MICROSECOND, SECOND
+from asched.engine.clock import Cancellable, Ring, Timekeeper
 from asched.sim.time.loop import VirtualLoop
+from asched.sim.time.timers import Timer
 
 
-class VirtualClock:
-    def __init__(self, loop: VirtualLoop, now: Callable[[], datetime]) -> None:
-        self._loop, self._now = loop, now
-        self.skew = to_timedelta(0)
-        self._sleepers: dict[asyncio.Future[None], None] = {}
+class WallClock:
+    """The simulated time. `on_shift` makes `datetime.now()` follow it."""
 
-    def now(self) -> datetime:
-        return self._now() + self.skew if self.skew else self._now()
+    def __init__(self, instant: int) -> None:
+        self.instant = instant
+        self.on_shift: Callable[[timedelta], None] = lambda step: None
 
-    def monotonic(self) -> float:
-        return self._loop.micros / SECOND
+    def shift(self, micros: int) -> None:
+        self.instant += micros
+        self.on_shift(MICROSECOND * micros)
 
-    async def sleep(self, seconds: float) -> None:
-        if asyncio.get_running_loop() is not self._loop:
-            return await asyncio.sleep(seconds)
-        woken = self._loop.create_future()
-        timer = self._loop.call_later(seconds, _wake, woken)
-        self._sleepers[woken] = None
-        try:
-            await woken
-        finally:
-            timer.cancel()
-            del self._sleepers[woken]
+
+class VirtualClock(Timekeeper):
+    """A node's clock."""
+
+    def __init__(self, loop: VirtualLoop, wall: WallClock) -> None:
+        self._loop, self._wall = loop, wall
+        self.skew = 0
+        self._timers: list[Timer] = []
+
+    def instant(self) -> int:
+        return self._wall.instant + self.skew
+
+    def elapsed(self) -> int:
+        return self._loop.micros
+
+    def call_after(self, delay: int, ring: Ring, context: Context | None = None) -> Cancellable:
+        if self._loop.thread != threading.get_ident():
+            return asyncio.get_running_loop().call_later(delay / SECOND, ring, context=context)
+        timer = self._loop.call_after(delay, ring, context)
+        self._timers = [each for each in self._timers if each.is_set]
+        self._timers.append(timer)
+        return timer
 
     def stepped(self) -> None:
-        """Wakes all sleepers, so that they read the clock again after it has jumped."""
-        for woken in self._sleepers:
-            _wake(woken)
-
-
-def _wake(woken: asyncio.Future[None]) -> None:
-    if not woken.done():
-        woken.set_result(None)
+        """Rings all timers, so that their owners read the clock again after it has jumped."""
+        for timer in self._timers:
+            self._loop.fire_early(timer)

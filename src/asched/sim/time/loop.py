@@ -9,16 +9,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import Context, ContextVar
 from functools import partial
-from itertools import count
 from time import perf_counter
 from typing import Any, TypeVar, TypeVarTuple
 
 from asched.base.instants import SECOND
-from asched.base.wheel import Wheel
 from asched.sim.real_io.calls import Call, Kind, Listeners
 from asched.sim.real_io.focus import Focus
 from asched.sim.real_io.watching import WatchingLoop
 from asched.sim.time.deadlock import SimulationError, stuck
+from asched.sim.time.timers import Timer, TimerHeap
 from asched.tasks.calling import run_to_the_end
 
 T = TypeVar("T")
@@ -34,11 +33,6 @@ _POLL_SECONDS = 0.02  # How long a call is waited for before `on_silence` hears 
 _LONG_CALL_SECONDS = 30.0  # A call that keeps time still for so long gets a warning.
 _THREAD_GRACE_SECONDS = 1.0  # How long another thread gets to wake the loop before a deadlock is declared.
 _LEAST_HOLD_PATIENCE_SECONDS = 30.0
-
-
-class _Timer(asyncio.TimerHandle):
-    __slots__ = ("number",)
-    number: int
 
 
 class ThreadHold:
@@ -69,6 +63,8 @@ class VirtualLoop(WatchingLoop):
 
     _ready: deque[Any]  # asyncio's queue of callbacks.
     _stopping: bool
+    _closed: bool
+    _debug: bool
     _thread_id: int | None
 
     def __init__(
@@ -76,7 +72,7 @@ class VirtualLoop(WatchingLoop):
         horizon: int,
         patience: float,
         on_jump: Callable[[int], None],
-        shuffle: Callable[[list[int]], None],
+        shuffle: Callable[[list[Timer]], None],
         listeners: Listeners,
     ) -> None:
         self._poller = selectors.DefaultSelector()
@@ -87,9 +83,7 @@ class VirtualLoop(WatchingLoop):
         self._horizon = horizon
         self._patience = patience
         self._on_jump = on_jump
-        self._wheel: Wheel[int] = Wheel()
-        self._timers: dict[int, _Timer] = {}
-        self._numbers = count()
+        self._timers = TimerHeap()
         self._advances: dict[asyncio.Future[None], int] = {}
         self._settles: list[asyncio.Future[None]] = []
         self._shuffle = shuffle
@@ -122,6 +116,15 @@ class VirtualLoop(WatchingLoop):
     def time(self) -> float:
         return self._seconds
 
+    def call_soon(
+        self, callback: Callable[[*Ts], object], *args: *Ts, context: Context | None = None
+    ) -> asyncio.Handle:
+        if self._closed or self._debug:  # Only then has asyncio's own anything to check.
+            return super().call_soon(callback, *args, context=context)
+        handle = asyncio.Handle(callback, args, self, context)
+        self._ready.append(handle)
+        return handle
+
     def call_later(
         self, delay: float, callback: Callable[[*Ts], object], *args: *Ts, context: Context | None = None
     ) -> asyncio.TimerHandle:
@@ -138,17 +141,23 @@ class VirtualLoop(WatchingLoop):
 
     def _add_timer(
         self, when: float, delay: float, callback: Callable[..., object], args: Any, context: Context | None
-    ) -> asyncio.TimerHandle:
-        timer = _Timer(when, callback, args, self, context)
-        timer.number = next(self._numbers)
+    ) -> Timer:
+        timer = Timer(when, callback, args, self, context)
+        timer.is_set = False
         if delay * SECOND <= self._horizon - self.micros:  # Any later one never fires.
-            self._timers[timer.number] = timer
-            self._wheel.set(timer.number, self.micros + (round(delay * SECOND) if delay > 0 else 0))
+            self._timers.set(timer, self.micros + (round(delay * SECOND) if delay > 0 else 0))
         return timer
 
-    def _timer_handle_cancelled(self, handle: _Timer) -> None:
-        if self._timers.pop(handle.number, None) is not None:
-            self._wheel.cancel(handle.number)
+    def call_after(self, micros: int, callback: Callable[[], object], context: Context | None) -> Timer:
+        return self._add_timer(self._seconds + micros / SECOND, micros / SECOND, callback, (), context)
+
+    def fire_early(self, timer: Timer) -> None:
+        if timer.is_set:
+            self._timers.cancel(timer)
+            self._ready.append(timer)
+
+    def _timer_handle_cancelled(self, handle: Timer) -> None:
+        self._timers.cancel(handle)
 
     def call_soon_threadsafe(
         self, callback: Callable[[*Ts], object], *args: *Ts, context: Context | None = None
@@ -315,7 +324,8 @@ class VirtualLoop(WatchingLoop):
         """In place of asyncio's own: one turn of the loop."""
         ready = self._ready
         self._turns += 1
-        if self._turns % _CHECK_EVERY == 0:
+        is_time_to_check = self._turns % _CHECK_EVERY == 0
+        if is_time_to_check:
             self._patience_left()
             if len(self._files) == 1:
                 self._poll(0)
@@ -329,11 +339,11 @@ class VirtualLoop(WatchingLoop):
             self._busy_turns = 0
             if not self._stopping:
                 self._wait()
-        if ready and self._turns % _CHECK_EVERY == 0:
+        if is_time_to_check and ready:
             self.on_sample(ready[0])
-        for _ in range(len(ready)):
-            if not ready:  # A call has set the rest aside.
-                break
+        left = len(ready)
+        while left and ready:  # A call may set the rest aside.
+            left -= 1
             handle = ready.popleft()
             if self._frozen and self._is_frozen(handle):
                 self._frozen[handle._context[OWNER]].append(handle)
@@ -381,7 +391,7 @@ class VirtualLoop(WatchingLoop):
         # One file is always there: the pipe by which threads and signals wake the loop.
         if (self._from_threads or len(self._files) > 1) and self._poll(0):
             return
-        timer = self._wheel.earliest()
+        timer = self._timers.earliest()
         if timer is not None and timer <= self.micros:
             self._fire_timers()
         elif self._settles:
@@ -406,16 +416,17 @@ class VirtualLoop(WatchingLoop):
         if micros > self.micros:
             self._on_jump(micros - self.micros)
             self.micros = micros
-            self._seconds = max(self._seconds, micros / SECOND)
+            if micros / SECOND > self._seconds:
+                self._seconds = micros / SECOND
 
     def _fire_timers(self) -> None:
-        numbers = self._wheel.expire(self.micros)
-        if len(numbers) > 1:
-            self._shuffle(numbers)
-        for number in numbers:
-            timer = self._timers.pop(number)
+        timers = self._timers.expire(self.micros)
+        if len(timers) > 1:
+            self._shuffle(timers)
+        for timer in timers:
             # A caller that compares time() with its float deadline must find it reached, or it spins.
-            self._seconds = max(self._seconds, timer.when())
+            if timer.when() > self._seconds:
+                self._seconds = timer.when()
             self._ready.append(timer)
 
     def _is_held(self) -> bool:

@@ -6,13 +6,16 @@ from heapq import heappop, heappush
 from asched.core.rows import Entry
 from asched.stores.protocol import T
 
+_ID_BITS = 48
+_ID = (1 << _ID_BITS) - 1
+
 
 class History:
     def __init__(self) -> None:
         self.entries: dict[int, Entry] = {}
         self.by_key: dict[str, dict[int, Entry]] = {}
         self.by_batch: dict[str, dict[int, Entry]] = {}
-        self._ages: dict[str | None, list[tuple[int, int]]] = {}  # Heaps of (time, id); they may name deleted entries.
+        self._ages: dict[str | None, list[int]] = {}  # Heaps of times and ids, packed. They may name deleted entries.
         self.last_id = 0
 
     def append(self, entry: Entry) -> None:
@@ -23,7 +26,7 @@ class History:
         self.entries[number] = self.by_key.setdefault(entry.key, {})[number] = entry
         if entry.batch is not None:
             self.by_batch.setdefault(entry.batch, {})[number] = entry
-        heappush(self._ages.setdefault(entry.job_class, []), (entry.at, number))
+        heappush(self._ages.setdefault(entry.job_class, []), entry.at << _ID_BITS | number)
 
     def remove(self, numbers: Iterable[int]) -> dict[int, Entry]:
         removed = {number: self.entries.pop(number) for number in numbers}
@@ -41,15 +44,15 @@ class History:
 
     def classes(self) -> list[str | None]:
         for ages in self._ages.values():
-            while ages and ages[0][1] not in self.entries:
+            while ages and ages[0] & _ID not in self.entries:
                 heappop(ages)
         return sorted((job_class for job_class, ages in self._ages.items() if ages), key=lambda key: key or "")
 
     def take_oldest(self, through: int, job_class: str | None, limit: int) -> list[int]:
         """Takes their ids off the heap, so the caller must remove them."""
         ages, numbers = self._ages.get(job_class, []), list[int]()
-        while ages and ages[0][0] <= through and len(numbers) < limit:
-            if (number := heappop(ages)[1]) in self.entries:
+        while ages and ages[0] >> _ID_BITS <= through and len(numbers) < limit:
+            if (number := heappop(ages) & _ID) in self.entries:
                 numbers.append(number)
         return numbers
 

@@ -1,4 +1,4 @@
-"""The memory store's waiting jobs: a line for each lane and rank, with the first of each on the wheel.
+"""The memory store's waiting jobs: a line for each lane and rank, and two heaps that have the first job of each.
 
 However many jobs fall due at once, a claim touches only those that it takes.
 """
@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from heapq import heapify, heappop, heappush
 from typing import Generic, Protocol, TypeVar
 
-from asched.base.wheel import Wheel
 from asched.core.rows import Lane, Rank
 from asched.stores.protocol import Room
 
@@ -25,10 +24,11 @@ class _Line:
         self.lane, self.rank, self.count = lane, rank, 0
         self.places: list[int] = []  # A heap.
         self.lent: list[int] = []  # Places that a claim has read. Those that it leaves unchanged are put back.
-        self.head: _Head | None = None  # While its first job is due.
+        self.head: _Head | None = None
 
 
-_Head = tuple[int, int, int, _Line]  # Rank, place, and a number that breaks ties.
+_Head = tuple[int, int, int, _Line]
+"""A line's first job: its rank if it is due and else its due time, its place, and a number that breaks ties."""
 
 
 class Queued(Protocol):
@@ -55,8 +55,9 @@ class Queue(Generic[Q]):
         self._jobs = jobs
         self._lines: dict[tuple[Lane, Rank], _Line] = {}
         self._changed: dict[_Line, None] = {}
-        self._wheel: Wheel[_Line] = Wheel()
-        self._ready: list[_Head] = []  # A heap. One that is not its line's `head` is stale.
+        # Two heaps: of the lines whose first job is due, and of the others. What is not its line's `head` is stale.
+        self._ready: list[_Head] = []
+        self._later: list[_Head] = []
         self._now = self._heads = 0
 
     def add(self, job: Q) -> None:
@@ -79,11 +80,12 @@ class Queue(Generic[Q]):
         return job
 
     def _line_up(self, line: _Line, now: int) -> None:
-        """Puts a line where its first job belongs: among the ready, on the wheel, or nowhere."""
-        line.head, places = None, line.places
+        """Puts a line where its first job belongs: among the ready, among the later ones, or nowhere."""
+        places = line.places
         if not line.count:
+            line.head = None
             del self._lines[line.lane, line.rank]
-            return self._wheel.cancel(line)
+            return
         while line.lent:
             if self._waiting(line, place := line.lent.pop()):
                 heappush(places, place)
@@ -92,32 +94,35 @@ class Queue(Generic[Q]):
             heapify(places)
         while not self._waiting(line, places[0]):
             heappop(places)
-        if places[0] >> _ID_BITS > now:
-            return self._wheel.set(line, places[0] >> _ID_BITS)
-        self._wheel.cancel(line)
         self._heads += 1
-        line.head = (line.rank, places[0], self._heads, line)
-        return heappush(self._ready, line.head)
+        if (due := places[0] >> _ID_BITS) > now:
+            line.head = (due, places[0], self._heads, line)
+            heappush(self._later, line.head)
+        else:
+            line.head = (line.rank, places[0], self._heads, line)
+            heappush(self._ready, line.head)
 
     def _move_to(self, now: int) -> None:
-        changed = self._changed
+        changed, later = self._changed, self._later
         if now < self._now:  # The clock was set back, or this one is behind.
             changed.update((head[3], None) for head in self._ready if head[3].head is head)
-        elif now > self._now:
-            for line in self._wheel.expire(now):
-                changed[line] = None
         self._now = now
+        while later and later[0][0] <= now:
+            head = heappop(later)
+            if head[3].head is head:
+                changed[head[3]] = None
         if changed:
             for line in changed:
                 self._line_up(line, now)
             changed.clear()
-            if len(self._ready) > 2 * len(self._lines) + _SLACK:
-                self._ready = sorted(head for head in self._ready if head[3].head is head)
+            if len(self._ready) + len(later) > 2 * len(self._lines) + _SLACK:
+                self._ready, self._later = _without_stale(self._ready), _without_stale(later)
 
     def due(self, now: int, room: Room, limit: int, last: Rank) -> list[Q]:
         self._move_to(now)
         found: list[Q] = []
-        ready, passed, left = self._ready, list[_Head](), dict[Lane, int]()
+        ready, passed = self._ready, []
+        left: dict[Lane, int] = {}
         while ready and len(found) < limit and ready[0][0] <= last:
             head = heappop(ready)
             if (line := head[3]).head is not head:
@@ -149,4 +154,11 @@ class Queue(Generic[Q]):
 
     def next_due(self, now: int) -> int | None:
         self._move_to(now)
-        return self._wheel.earliest()
+        later = self._later
+        while later and later[0][3].head is not later[0]:
+            heappop(later)
+        return later[0][0] if later else None
+
+
+def _without_stale(heads: list[_Head]) -> list[_Head]:
+    return sorted(head for head in heads if head[3].head is head)

@@ -144,11 +144,10 @@ class Tables(NodeTables, ChainAndEventTables, LimitTables, BatchTables):
             self._change(old, new)
         for entry in entries:
             self._history.append(entry)
-        last, count = self._history.last_id, len(entries)
-        self._undo_by(lambda: self._unsave(changes, range(last - count + 1, last + 1)))
+        self._undo_by(partial(self._unsave, changes, self._history.last_id, len(entries)))
 
-    def _unsave(self, changes: Sequence[Change], entries: range) -> None:
-        self._history.remove(entries)
+    def _unsave(self, changes: Sequence[Change], last_entry: int, entries: int) -> None:
+        self._history.remove(range(last_entry - entries + 1, last_entry + 1))
         for old, new in changes:
             self._change(new, old)
 
