@@ -23,25 +23,33 @@ async def library_for(
 ) -> Library:
     """Has `rows` in place of the stored ones, what they and `specs` name, and what that names."""
     tx, caller = reading.tx, reading.caller
-    definitions = {row.key: row for row in rows}
     tasks = await _all_task_names(reading) if rows else caller.task_names
-    # Of a thousand jobs, most name the same things.
-    specs = [*{names_in(spec): spec for spec in specs}.values(), *(row.spec for row in rows)]
+    definitions: dict[str, DefinitionRow] = {}
     defaults: dict[str, JobSpec] = {}
     missing: list[list[str]] = []
-    while specs:
-        actions = {key for spec in specs for key in actions_in(spec)}
+    queue = list({names_in(spec): spec for spec in specs}.values())  # Of many jobs, most name the same things.
+    for row in rows:
+        definitions[row.key] = row
+        queue.append(row.spec)
+    while queue:
+        actions: set[str] = set()
+        wanted: list[list[str]] = []
+        for spec in queue:
+            actions.update(actions_in(spec))
+            wanted += named_in(spec)
         if tasks is caller.task_names and not actions <= tasks.keys():
             tasks = await _all_task_names(reading)
-        new_defaults = await _task_defaults(reading, (actions & tasks.keys()) - defaults.keys())
-        defaults |= new_defaults
-        wanted = [keys for spec in (*specs, *new_defaults.values()) for keys in named_in(spec)]
+        for key, spec in (await _task_defaults(reading, (actions & tasks.keys()) - defaults.keys())).items():
+            defaults[key] = spec
+            wanted += named_in(spec)
         wanted += [[key] for key in actions if key not in tasks]
+        if not wanted:
+            break
         keys = {key for keys in wanted for key in keys} - definitions.keys()
         found = await tx.definitions(keys, lock) if keys else {}
         definitions |= found
         missing += [keys for keys in wanted if definitions.keys().isdisjoint(keys)]
-        specs = [row.spec for row in found.values()]
+        queue = [row.spec for row in found.values()]
     if missing:
         declared = {key for keys in missing for key in keys if key in caller.declared}
         if declared and isinstance(reading, UnitOfWork):
@@ -62,8 +70,12 @@ async def _all_task_names(reading: Reading) -> dict[str, str]:
 
 async def _task_defaults(reading: Reading, keys: set[str]) -> dict[str, JobSpec]:
     caller = reading.caller
-    own = {key: caller.task_defaults[key] for key in keys if key in caller.task_defaults}
-    others = [key for key in keys if key not in own and not (caller.runs_jobs and key in caller.task_names)]
+    own, others = {}, []
+    for key in keys:
+        if key in caller.task_defaults:
+            own[key] = caller.task_defaults[key]
+        elif not (caller.runs_jobs and key in caller.task_names):
+            others.append(key)
     return own | await reading.tx.task_defaults(others) if others else own
 
 

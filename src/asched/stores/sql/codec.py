@@ -10,7 +10,7 @@ from hashlib import blake2b
 from msgspec import json
 from msgspec.structs import replace
 
-from asched.core.rows import Declaration, Declared, JobRow, JobSpec, Lane, Row
+from asched.core.rows import Declaration, Declared, Entry, JobRow, JobSpec, Lane, Row
 from asched.core.rules import next_run
 from asched.core.rules.lanes import remote_from
 
@@ -134,3 +134,7 @@ def job_columns(job: JobRow) -> tuple[object, ...]:
         shown.decode(),
         runtime.decode(),
     )
+
+
+def entry_columns(entry: Entry) -> tuple[object, ...]:
+    return entry.at, entry.key, int(entry.details is not None), entry.job_class or "", json_text(entry), entry.batch

@@ -24,6 +24,8 @@ _ID = attrgetter("id")
 def json_parts(values: Iterable[object]) -> list[str]:
     """JSON lists, each short enough for one statement."""
     rows = list(values)
+    if len(rows) <= _ROWS_A_STATEMENT:
+        return [json_text(rows)] if rows else []
     return [json_text(rows[at : at + _ROWS_A_STATEMENT]) for at in range(0, len(rows), _ROWS_A_STATEMENT)]
 
 

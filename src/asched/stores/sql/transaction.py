@@ -31,7 +31,7 @@ from asched.core.rules.batches import prefix_of_items
 from asched.stores.protocol import Change, DefinitionChange, JobFilter, Lock, Position, Versions
 from asched.stores.sql import salvage
 from asched.stores.sql.batches import SqlBatches
-from asched.stores.sql.codec import json_text, read_lane
+from asched.stores.sql.codec import entry_columns, json_text, read_lane
 from asched.stores.sql.limits import SqlLimits
 from asched.stores.sql.statements import bound, json_parts
 
@@ -97,7 +97,10 @@ class SqlTransaction(SqlLimits, SqlBatches):
         return sorted(entries, key=_FIRST)
 
     async def _texts(self, query: str, keys: Collection[str]) -> set[str]:
-        return {text for part in json_parts(keys) for text in _TEXTS.decode(await self.value(query, keys=part))}
+        found: set[str] = set()
+        for part in json_parts(keys):
+            found.update(_TEXTS.decode(await self.value(query, keys=part)))
+        return found
 
     async def skip_serials(self, last: int) -> None:
         await self._write("skip_serials", last=last)
@@ -167,8 +170,8 @@ class SqlTransaction(SqlLimits, SqlBatches):
     async def save(self, changes: Sequence[Change], entries: Sequence[Entry]) -> None:
         await self._write_jobs(changes)
         await self._write_uses_of_jobs(changes)
-        rows = [(e.at, e.key, int(e.details is not None), e.job_class or "", json_text(e), e.batch) for e in entries]
-        await self._insert("append_history", rows)
+        if entries:
+            await self._insert("append_history", [entry_columns(entry) for entry in entries])
 
     async def _write_uses_of_jobs(self, changes: Sequence[Change]) -> None:
         removed, added = [], []
@@ -181,9 +184,10 @@ class SqlTransaction(SqlLimits, SqlBatches):
                 removed += [(key, version, old.id) for key, version in old.spec.uses]
             if new is not None:
                 added += [(key, version, new.id) for key, version in new.spec.uses]
-        for part in json_parts(removed):
-            await self._write("delete_job_uses", uses=part)
-        await self._insert("add_job_uses", added)
+        if removed or added:
+            for part in json_parts(removed):
+                await self._write("delete_job_uses", uses=part)
+            await self._insert("add_job_uses", added)
 
     # Definitions
 

@@ -140,7 +140,7 @@ DELETE FROM asched_head
        (SELECT json_extract(value, '$[0]'), json_extract(value, '$[1]') FROM json_each(:queues));
 
 -- name: insert_heads
-INSERT OR REPLACE INTO asched_head (lane, rank, due, job)
+INSERT INTO asched_head (lane, rank, due, job)
 SELECT job.lane, job.rank, job.due, job.id
   FROM json_each(:queues) AS queue
  CROSS JOIN asched_job AS job
@@ -151,6 +151,14 @@ SELECT job.lane, job.rank, job.due, job.id
                     AND due IS NOT NULL
                   ORDER BY due, id
                   LIMIT 1);
+
+-- name: advance_heads
+-- Mostly a job joins the back of its line, and then this writes no page.
+INSERT INTO asched_head (lane, rank, due, job)
+VALUES :rows
+    ON CONFLICT (lane, rank) DO UPDATE
+   SET due = excluded.due, job = excluded.job
+ WHERE (excluded.due, excluded.job) < (due, job);
 
 -- name: add_job_uses
 INSERT OR IGNORE INTO asched_job_use (used, version, job)
@@ -337,7 +345,9 @@ SELECT group_concat('[' || id || ',' || data || ']')
 DELETE FROM asched_outbox WHERE id IN (SELECT value FROM json_each(:ids));
 
 -- name: task_defaults
-SELECT group_concat(data) FROM asched_task_default WHERE key IN (SELECT value FROM json_each(:keys));
+SELECT group_concat(data)
+  FROM json_each(:keys) AS wanted
+ CROSS JOIN asched_task_default AS defaults ON defaults.key = wanted.value;
 
 -- name: delete_task_defaults
 DELETE FROM asched_task_default WHERE key IN (SELECT value FROM json_each(:keys));

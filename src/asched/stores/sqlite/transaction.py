@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import json
 
 from asched.base.system_time import system_now
-from asched.core.rows import JobRow, Lease, NodeRow, Rank, Wakeup
+from asched.core.rows import JobRow, Lane, Lease, NodeRow, Rank, Wakeup
 from asched.core.rows.limits import limit_key_of
 from asched.stores.protocol import Change, Lock, Position, Room
 from asched.stores.sql.codec import (
@@ -34,6 +34,7 @@ QUERIES = read_queries(
 )
 
 _FIRST_HEADS = 32
+_Line = tuple[Lane, Rank]
 _Place = tuple[int, int, int]  # A waiting job's rank, due time and id.
 _HEADS = json.Decoder(list[tuple[int, int, int, str]])
 _PLACES = json.Decoder(list[_Place])
@@ -58,6 +59,10 @@ class SqliteTransaction(SqlTransaction):
         return known | await super().jobs([key for key in keys if key not in known])
 
     async def _insert(self, query: str, rows: Sequence[tuple[object, ...]]) -> None:
+        if len(rows) == 1:
+            await self.execute(_expanded(query, 1, len(rows[0])), rows[0])
+            self.wrote = True
+            return
         done = 0
         while left := len(rows) - done:
             count = min(64, 1 << left.bit_length() - 1)  # A power of two: with few sizes, each stays prepared.
@@ -71,28 +76,41 @@ class SqliteTransaction(SqlTransaction):
         return range(last - count + 1, last + 1)
 
     async def _write_jobs(self, changes: Sequence[Change]) -> None:
-        for part in json_parts(old.id for old, new in changes if old is not None and new is None):
-            await self._write("delete_jobs", ids=part)
-            await self._write("delete_job_definitions", ids=part)
-        kept = [(old, new) for old, new in changes if new is not None]
-        await self._insert("add_jobs", [fixed_columns(new) + job_columns(new) for old, new in kept if old is None])
-        await self._insert("put_jobs", [fixed_columns(new) + job_columns(new) for old, new in kept if old is not None])
-        definitions = [(new.id, definition_text(new)) for old, new in kept if has_new_definition(old, new)]
-        await self._insert("put_job_definitions", definitions)
-        await self._update_heads(changes)
+        deleted, added, changed, definitions = [], [], [], []
         for old, new in changes:
+            if new is not None:
+                (added if old is None else changed).append(fixed_columns(new) + job_columns(new))
+                if has_new_definition(old, new):
+                    definitions.append((new.id, definition_text(new)))
+            elif old is not None:
+                deleted.append(old.id)
             if new is not None and new.claim is not None and new.claim.node is not None:
                 self._running[new.key] = new
             elif old is not None:
                 self._running.pop(old.key, None)
+        for part in json_parts(deleted):
+            await self._write("delete_jobs", ids=part)
+            await self._write("delete_job_definitions", ids=part)
+        await self._insert("add_jobs", added)
+        await self._insert("put_jobs", changed)
+        await self._insert("put_job_definitions", definitions)
+        await self._update_heads(changes)
 
     async def _update_heads(self, changes: Sequence[Change]) -> None:
-        left = {(old.lane, old.rank) for old, _ in changes if old is not None and old.due is not None}
-        joined = {(new.lane, new.rank) for _, new in changes if new is not None and new.due is not None}
-        for part in json_parts((lane_text(lane), rank) for lane, rank in left - joined):  # These may be empty now.
-            await self._write("delete_heads", queues=part)
-        for part in json_parts((lane_text(lane), rank) for lane, rank in left | joined):
-            await self._write("insert_heads", queues=part)
+        left: set[_Line] = set()
+        joined: dict[_Line, tuple[int, int]] = {}  # With the due time and id of the first that has joined.
+        for old, new in changes:
+            if old is not None and old.due is not None:
+                left.add((old.lane, old.rank))
+            if new is not None and new.due is not None:
+                line, place = (new.lane, new.rank), (new.due, new.id)
+                if line not in joined or place < joined[line]:
+                    joined[line] = place
+        if left:
+            for part in json_parts((lane_text(lane), rank) for lane, rank in left):
+                await self._write("delete_heads", queues=part)
+                await self._write("insert_heads", queues=part)
+        await self._insert("advance_heads", [(lane_text(lane), int(rank), *at) for (lane, rank), at in joined.items()])
 
     async def due_jobs(self, now: int, room: Room, limit: int, last: Rank = Rank.PRIORITY_5) -> list[JobRow]:
         places = await self._first_places(now, room, limit, last)

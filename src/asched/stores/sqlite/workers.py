@@ -30,6 +30,8 @@ from asched.stores.sqlite.transaction import QUERIES, transaction_on
 
 BUSY_SECONDS = 10.0
 WAL_BYTES = 3 * 2**20  # Under the 1,000 pages at which the application's own connections would checkpoint.
+# Small commits then write over the same part of the WAL, which syncs sooner than a file that grows.
+_COMMITS_A_CHECKPOINT = 128
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 0.02
 _GROUP = 500
 
@@ -150,6 +152,7 @@ class Reader(Worker):
 class Writer(Worker):
     _checkpointer: sqlite3.Connection | None = None
     _data_version: int | None = None
+    _commits = 0  # Since its last checkpoint.
 
     def prepare(self) -> None:
         """Makes the store, or migrates it. One that is made `for_copy` is refused to others from the start."""
@@ -185,7 +188,9 @@ class Writer(Worker):
 
     def _begin(self) -> None:
         self._wait_to_begin()
-        if self._wal_is_long():
+        self._commits += 1
+        if self._wal_size() > WAL_BYTES or self._commits > _COMMITS_A_CHECKPOINT:
+            self._commits = 0
             self._checkpoint()
             self.execute("ROLLBACK")  # Only a transaction that begins after a checkpoint starts the WAL anew.
             self._wait_to_begin()
@@ -222,11 +227,16 @@ class Writer(Worker):
                 raise
         return self.in_transaction
 
-    def _wal_is_long(self) -> bool:
+    def _wal_size(self) -> int:
+        """Not by `stat`: once Linux has shown a file's times, the next write must update them, at a cost."""
         try:
-            return os.stat(f"{self._real_path}-wal").st_size > WAL_BYTES
+            descriptor = os.open(f"{self._real_path}-wal", os.O_RDONLY)  # SQLite has no lock on it to lose.
         except FileNotFoundError:
             raise sqlite3.OperationalError("its -wal file was deleted or moved, so a write would be lost") from None
+        try:
+            return os.lseek(descriptor, 0, os.SEEK_END)
+        finally:
+            os.close(descriptor)
 
     def _checkpoint(self) -> None:
         """On a second connection, while this one holds the write lock.
