@@ -114,6 +114,9 @@ class JobStorage(Protocol):
     async def jobs(self, keys: Collection[str], lock: Lock = Lock.EXCLUSIVE) -> dict[str, JobRow]:
         """Those of the jobs that exist, by key."""
 
+    async def jobs_to_report_on(self, keys: Collection[str]) -> dict[str, JobRow]:
+        """As `jobs`, for a caller that will save each of them. So a store may give them as it has claimed them."""
+
     async def jobs_by_id(self, ids: Collection[int], lock: Lock) -> list[JobRow]: ...
 
     async def save(self, changes: Sequence[Change], entries: Sequence[Entry]) -> None:
@@ -391,6 +394,9 @@ class Transaction(
     async def serials(self, count: int) -> Sequence[int]:
         """Numbers that this store has never given out, in rising order."""
 
+    async def free_serials(self, prefix: str, count: int) -> Sequence[int]:
+        """As `serials`, less those that would make a taken key if they followed `prefix`."""
+
     async def last_serial(self) -> int: ...
 
     async def skip_serials(self, last: int) -> None:
@@ -432,8 +438,11 @@ class Store(Protocol):
     async def write_through(self, connection: object, operation: Operation[T]) -> T:
         """Runs `operation` in the transaction of a caller's connection to the same database, and commits nothing."""
 
-    async def watch(self, on_change: Callable[[], None]) -> None:
-        """Calls `on_change` soon after others have written, until it is cancelled."""
+    async def watch(self, on_change: Callable[[], None], on_new_jobs: Callable[[], None]) -> None:
+        """Calls `on_change` soon after others have written, until it is cancelled.
+
+        If it knows that they have only made jobs, it may call `on_new_jobs` instead.
+        """
 
 
 @asynccontextmanager

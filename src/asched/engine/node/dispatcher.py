@@ -204,23 +204,16 @@ class Dispatcher:
                     await self._sleep
                 self._is_awake = False
                 if cycling and not self._is_paused:
-                    await self._try_cycle()
+                    try:
+                        await self._cycle()
+                    except (StoreError, Suspended) as error:
+                        self._is_paused = True
+                        self._timers.after(self.health.cycle_failed(error), self._resume)
         finally:
             if timer is not None:
                 self._timers.cancel(timer)
 
     # Cycles
-
-    async def _try_cycle(self) -> None:
-        try:
-            if self._node.is_outdated:
-                await self._node.join()
-            if self._reports.deferred and self._deferred_timer is None:
-                await self._try_deferred_reports()
-            await self._cycle()
-        except (StoreError, Suspended) as error:
-            self._is_paused = True
-            self._timers.after(self.health.cycle_failed(error), self._resume)
 
     def _resume(self) -> None:
         self._is_paused = False
@@ -236,6 +229,10 @@ class Dispatcher:
             self._deferred_timer = self._timers.after(_BETWEEN_DEFERRED, try_again)
 
     async def _cycle(self) -> None:
+        if self._node.is_outdated:
+            await self._node.join()
+        if self._reports.deferred and self._deferred_timer is None:
+            await self._try_deferred_reports()
         offset = self._timers.offset()
         if self._last_offset - offset >= _NOTICED_STEP:
             _warn_of_step_back(self._last_offset - offset)

@@ -37,9 +37,8 @@ async def free_names(work: UnitOfWork, prefix: str, count: int) -> list[tuple[in
     """Each with the serial number that is in it."""
     free: list[tuple[int, str]] = []
     while len(free) < count:
-        named = {key_of(f"{prefix}{number}"): number for number in await work.tx.serials(count - len(free))}
-        taken = await work.tx.taken_keys(named)
-        free += [(number, f"{prefix}{number}") for key, number in named.items() if key not in taken]
+        for number in await work.tx.free_serials(key_of(prefix), count - len(free)):
+            free.append((number, f"{prefix}{number}"))
     return free
 
 

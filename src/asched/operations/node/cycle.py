@@ -122,7 +122,7 @@ async def run_cycle(work: UnitOfWork, node: ClaimingNode, cycle: Cycle, results:
 
 
 async def apply_reports(work: UnitOfWork, reports: Sequence[Report]) -> None:
-    jobs: dict[str, JobRow | None] = dict(await work.tx.jobs({key: None for key, _ in reports}))
+    jobs: dict[str, JobRow | None] = dict(await work.tx.jobs_to_report_on(dict(reports)))
     for key, input in reports:
         if (job := jobs.get(key)) is not None:
             jobs[key] = work.apply(job, input)

@@ -30,7 +30,7 @@ class Checker:
         if before.unreadable is not None:
             return
         key = (store, before.id)
-        problems = list(self._history(key, journal)) if journal.entries else []
+        problems = self._history(key, journal) if journal.entries else []
         if after is None:
             problems += _on_vanishing(before, input, journal)
             self._occurrences.pop(key, None)
@@ -50,13 +50,15 @@ class Checker:
         if problems:
             self.violations.append(f"job {before.name!r} {problems[0]}")
 
-    def _history(self, key: tuple[str, int], journal: Journal) -> Iterator[str]:
+    def _history(self, key: tuple[str, int], journal: Journal) -> list[str]:
+        problems = []
         for entry in journal.entries:
             if (details := entry.details) is not None:
                 run_key, attempt, status = self._attempts.get(key, ("", 0, None))
                 if run_key == details.run_key and (details.attempt <= attempt or status == "SUCCEEDED"):
-                    yield f"has run {run_key} recorded twice"
+                    problems.append(f"has run {run_key} recorded twice")
                 self._attempts[key] = (details.run_key, details.attempt, entry.status)
+        return problems
 
     def _on_start(self, key: tuple[str, int], before: JobRow, after: JobRow, now: int) -> Iterator[str]:
         assert after.claim is not None

@@ -64,9 +64,10 @@ class Queue(Generic[Q]):
         assert job.due is not None
         if (line := self._lines.get(key := (job.lane, job.rank))) is None:
             line = self._lines[key] = _Line(*key)
-        heappush(line.places, job.due << _ID_BITS | job.id)
+        heappush(line.places, place := job.due << _ID_BITS | job.id)
         line.count += 1
-        self._changed[line] = None
+        if line.head is None or place < line.head[1]:
+            self._changed[line] = None
 
     def remove(self, job: Q) -> None:
         line = self._lines[job.lane, job.rank]
@@ -109,8 +110,10 @@ class Queue(Generic[Q]):
         self._now = now
         while later and later[0][0] <= now:
             head = heappop(later)
-            if head[3].head is head:
-                changed[head[3]] = None
+            _, place, number, line = head
+            if line.head is head:
+                line.head = (line.rank, place, number, line)
+                heappush(self._ready, line.head)
         if changed:
             for line in changed:
                 self._line_up(line, now)

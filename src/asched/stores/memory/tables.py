@@ -16,6 +16,7 @@ from asched.stores.memory.history import History, newest, oldest
 from asched.stores.memory.key_queues import KeyQueues
 from asched.stores.memory.limits import LimitTables
 from asched.stores.memory.nodes import NodeTables
+from asched.stores.memory.packing import Kept, packed, unpacked
 from asched.stores.memory.queue import Queue
 from asched.stores.protocol import Change, DefinitionChange, JobFilter, Lock, Position, Room, T, Versions, Waiting
 
@@ -28,8 +29,8 @@ class Tables(NodeTables, ChainAndEventTables, LimitTables, BatchTables):
     def __init__(self) -> None:
         super().__init__()
         self._serial = 0
-        self._jobs: dict[str, JobRow] = {}
-        self._by_id: dict[int, JobRow] = {}
+        self._jobs: dict[str, Kept] = {}
+        self._by_id: dict[int, Kept] = {}
         self._out_of_order, self._highest_id = False, 0
         self._claims: dict[int | None, set[int]] = {}  # Ids, by the node that holds them.
         self._listeners: dict[str, set[str]] = {}
@@ -47,13 +48,17 @@ class Tables(NodeTables, ChainAndEventTables, LimitTables, BatchTables):
         self.wrote = True
         return range(self._serial - count + 1, self._serial + 1)
 
+    async def free_serials(self, prefix: str, count: int) -> list[int]:
+        keys = {f"{prefix}{number}": number for number in await self.serials(count)}
+        return [number for key, number in keys.items() if key not in self._jobs and key not in self._definitions]
+
     async def skip_serials(self, last: int) -> None:
         self._set("_serial", max(self._serial, last))
 
     async def last_serial(self) -> int:
         return self._serial
 
-    def _in_order(self) -> dict[int, JobRow]:
+    def _in_order(self) -> dict[int, Kept]:
         if self._out_of_order:
             in_order = sorted(self._by_id.items())
             self._by_id.clear()
@@ -62,16 +67,18 @@ class Tables(NodeTables, ChainAndEventTables, LimitTables, BatchTables):
         return self._by_id
 
     async def jobs(self, keys: Collection[str], lock: Lock = Lock.EXCLUSIVE) -> dict[str, JobRow]:
-        return {key: self._jobs[key] for key in keys if key in self._jobs}
+        return {key: unpacked(self._jobs[key]) for key in keys if key in self._jobs}
+
+    jobs_to_report_on = jobs
 
     async def jobs_by_id(self, ids: Collection[int], lock: Lock) -> list[JobRow]:
-        return [self._by_id[number] for number in sorted(ids) if number in self._by_id]
+        return [unpacked(self._by_id[number]) for number in sorted(ids) if number in self._by_id]
 
     async def scan_jobs(self, after: int, limit: int) -> list[JobRow]:
-        return [self._by_id[number] for number in islice(oldest(self._in_order(), after), limit)]
+        return [unpacked(self._by_id[number]) for number in islice(oldest(self._in_order(), after), limit)]
 
     async def list_jobs(self, wanted: JobFilter, before: int | None, limit: int) -> list[JobRow]:
-        jobs = (self._by_id[number] for number in newest(self._in_order(), before))
+        jobs = (unpacked(self._by_id[number]) for number in newest(self._in_order(), before))
         return list(islice(filter(wanted.matches, jobs), limit))[::-1]
 
     async def unreadable_jobs(self, limit: int) -> list[JobRow]:
@@ -81,17 +88,17 @@ class Tables(NodeTables, ChainAndEventTables, LimitTables, BatchTables):
         return Counter(job.state for job in self._by_id.values() if job.step is None)
 
     async def due_jobs(self, now: int, room: Room, limit: int, last: Rank = Rank.PRIORITY_5) -> list[JobRow]:
-        return self._queue.due(now, room, limit, last)
+        return list(map(unpacked, self._queue.due(now, room, limit, last)))
 
     async def next_due(self, now: int) -> int | None:
         return self._queue.next_due(now)
 
     async def claimed(self, before: int | None, limit: int) -> list[JobRow]:
         ids = sorted(number for ids in self._claims.values() for number in ids if before is None or number < before)
-        return [self._by_id[number] for number in ids[-limit:]]
+        return [unpacked(self._by_id[number]) for number in ids[-limit:]]
 
     def _held_by(self, node: int | None) -> list[JobRow]:
-        return [self._by_id[number] for number in sorted(self._claims.get(node, ()))]
+        return [unpacked(self._by_id[number]) for number in sorted(self._claims.get(node, ()))]
 
     async def running_chains(self) -> list[JobRow]:
         return [job for job in self._held_by(None) if job.chain_run is not None]
@@ -105,17 +112,17 @@ class Tables(NodeTables, ChainAndEventTables, LimitTables, BatchTables):
     async def claims_by_gate(self) -> dict[Gate, int]:
         return Counter(job.gate for job in self._held_by_nodes() if job.gate is not None)
 
-    def _held_by_nodes(self) -> Iterator[JobRow]:
+    def _held_by_nodes(self) -> Iterator[Kept]:
         return (self._by_id[number] for node, ids in self._claims.items() if node is not None for number in ids)
 
     async def due_in_turns(self, now: int, counts: Mapping[Turn, int]) -> list[JobRow]:
         first = (job for turn, count in counts.items() for job in self._key_queues.first(turn.queue, count))
-        return [job for job in first if job.due is not None and job.due <= now]
+        return [unpacked(job) for job in first if job.due is not None and job.due <= now]
 
     async def first_dues(self, turns: Sequence[Turn]) -> list[int | None]:
         return [next((job.due for job in self._key_queues.first(turn.queue, 1)), None) for turn in turns]
 
-    def _waiting_by(self, group_of: Callable[[JobRow], T | None], now: int) -> dict[T, Waiting]:
+    def _waiting_by(self, group_of: Callable[[Kept], T | None], now: int) -> dict[T, Waiting]:
         found: dict[T, Waiting] = {}
         for job in self._by_id.values():
             if job.due is not None and job.due <= now and (group := group_of(job)) is not None:
@@ -132,7 +139,7 @@ class Tables(NodeTables, ChainAndEventTables, LimitTables, BatchTables):
 
     async def marked_after(self, instant: int, limit: int) -> list[JobRow]:
         jobs = (job for job in self._jobs.values() if job.clock_mark is not None and job.clock_mark > instant)
-        return list(islice(jobs, limit))
+        return list(map(unpacked, islice(jobs, limit)))
 
     async def listeners(self, events: Collection[str]) -> list[tuple[str, str]]:
         if not self._listeners:
@@ -162,7 +169,7 @@ class Tables(NodeTables, ChainAndEventTables, LimitTables, BatchTables):
             self._highest_id = new.id
         elif old is None:
             self._out_of_order = True
-        self._jobs[new.key] = self._by_id[new.id] = new
+        self._jobs[new.key] = self._by_id[new.id] = packed(new) if old is None else new
         self._put_in_indexes(new)
 
     def _take_out_of_indexes(self, job: JobRow) -> None:

@@ -5,6 +5,7 @@ import random
 import time
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from functools import partial
 from typing import Any
 
 import asyncpg
@@ -14,8 +15,10 @@ from asched.stores.address import Url
 from asched.stores.migrations.old_store import OldStore
 from asched.stores.postgres import migration, schema
 from asched.stores.postgres.locks import AdvisoryLock
+from asched.stores.postgres.own_claims import OwnClaims, StaleClaimError
 from asched.stores.postgres.server import PATIENCE, TROUBLE, connect, explain, is_read_only
-from asched.stores.postgres.transaction import QUERIES, Mode, PostgresTransaction, in_schema
+from asched.stores.postgres.statements import in_schema
+from asched.stores.postgres.transaction import QUERIES, Mode, PostgresTransaction
 from asched.stores.protocol import LockedError, Operation, T
 from asched.stores.sql.formats import FORMAT, refuse_newer_format, require_current_format
 
@@ -32,6 +35,7 @@ _PLANNING = (
     "SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL enable_seqscan = off; "
     "SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off"
 )
+_BEGIN_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 _chance = random.SystemRandom()
 
 
@@ -39,6 +43,7 @@ class Connection:
     def __init__(self, url: Url, mode: Mode, sender: str) -> None:
         self._url, self._mode, self._sender = url, mode, sender
         self._db: Any = None
+        self._claims = OwnClaims()
         self._check_sequences = False
         self._turn = asyncio.Lock()
         # Calls that have met a lock line up here first. So however many there are, only one is ahead of a new call.
@@ -52,6 +57,7 @@ class Connection:
             self._drop()
         if self._db is None or self._db.is_closed():
             self._db, self._check_sequences = await connect(self._url), self._mode is Mode.WRITE
+            self._claims.forget()  # It may be another server, whose versions mean something else.
         return self._db
 
     async def close(self) -> None:
@@ -121,9 +127,12 @@ class Connection:
         losses = 0
         while True:
             db = await self.open()
-            tx = PostgresTransaction(self._fetch, self._mode, self._url.schema)
+            begin = None if self._mode is Mode.READ else partial(self._begin_write, wait_for_locks, losses)
+            tx = PostgresTransaction(self._fetch, self._mode, self._url.schema, begin, self._claims)
             try:
-                result = await self._begin_and_run(operation, tx, wait_for_locks, losses)
+                result = await self._run_in(tx, operation)
+            except StaleClaimError:  # They are forgotten now, so the next try reads the rows.
+                continue
             except TROUBLE as error:
                 if not db.is_closed() or losses >= (1 if isinstance(error, TimeoutError) else 3):
                     raise
@@ -136,18 +145,19 @@ class Connection:
                 raise
             return result
 
-    async def _begin_and_run(
-        self, operation: Operation[T], tx: PostgresTransaction, wait_for_locks: bool, losses: int
-    ) -> T:
+    async def _run_in(self, tx: PostgresTransaction, operation: Operation[T]) -> T:
         try:
             if self._check_sequences:
                 with suppress(asyncpg.InsufficientPrivilegeError):  # A taken id is then refused.
                     await schema.move_sequences_on(self._db, self._url.schema)
                 self._check_sequences = False
-            if await self._begin(wait_for_locks, losses) < FORMAT:
+            if self._mode is Mode.READ and await self._begin(_BEGIN_READ) < FORMAT:
                 return await operation(await self._old_store.as_current(tx, self._db.fetch))
-            return await operation(tx)
+            result = await operation(tx)
+            await tx.begin()  # What it sends with its commit may be all that it does.
+            return result
         except BaseException as error:
+            self._claims.forget()
             await self._undo(error)
             raise
 
@@ -155,31 +165,31 @@ class Connection:
         rows: Sequence[Any] = await self._db.fetch(statement, *parameters)
         return rows
 
-    async def _begin(self, wait_for_locks: bool, losses: int) -> int:
-        """Gives the store's format. Only a read may go on in an older one."""
-        if self._mode is Mode.READ:
-            statements = ["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"]
-        else:
-            statements = [
-                "BEGIN ISOLATION LEVEL READ COMMITTED",
-                f"SET LOCAL lock_timeout = {_chance.randint(*_LOCK_WAIT) if wait_for_locks else 1}",
-                # A large batch may need longer between two statements, and gets it on the next try.
-                f"SET LOCAL idle_in_transaction_session_timeout = '{_LONGEST_STALL * 4**losses}s'",
-                AdvisoryLock.WRITER.statement(self._url.schema, shared=True),
-            ]
+    async def _begin_write(self, wait_for_locks: bool, losses: int, statements: Sequence[str]) -> None:
+        found = await self._begin(
+            "BEGIN ISOLATION LEVEL READ COMMITTED",
+            f"SET LOCAL lock_timeout = {_chance.randint(*_LOCK_WAIT) if wait_for_locks else 1}",
+            # A large batch may need longer between two statements, and gets it on the next try.
+            f"SET LOCAL idle_in_transaction_session_timeout = '{_LONGEST_STALL * 4**losses}s'",
+            AdvisoryLock.WRITER.statement(self._url.schema, shared=True),
+            *statements,
+        )
+        require_current_format(found, self._url)
+
+    async def _begin(self, *statements: str) -> int:
+        """Gives the store's format."""
         check = in_schema(self._url.schema, f"SELECT FROM asched.meta WHERE name = 'format' AND value = {FORMAT}")
         if await self._db.execute("; ".join([*statements, _PLANNING, check])) == "SELECT 1":
             return FORMAT
         found: int = dict(await self._db.fetch(in_schema(self._url.schema, QUERIES["meta"])))["format"]
         refuse_newer_format(found, self._url)
-        if self._mode is not Mode.READ:
-            require_current_format(found, self._url)
         return found
 
     async def _undo(self, cause: BaseException) -> None:
         try:
             if not isinstance(cause, OSError | asyncio.CancelledError | asyncpg.ReadOnlySQLTransactionError):
-                await self._db.execute("ROLLBACK")
+                if self._db.is_in_transaction():
+                    await self._db.execute("ROLLBACK")
                 return
         except TROUBLE:
             pass

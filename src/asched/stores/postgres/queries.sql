@@ -11,6 +11,10 @@ INSERT INTO asched.meta (name, value) VALUES ('format', $1) ON CONFLICT (name) D
 -- name: take_serials
 SELECT nextval('asched.serial') FROM generate_series(1, :count::bigint);
 
+-- name: take_free_serials
+WITH taken AS MATERIALIZED (SELECT nextval('asched.serial') AS serial FROM generate_series(1, :count::bigint))
+SELECT serial FROM taken WHERE (SELECT id FROM asched.job WHERE key = :prefix::text || serial) IS NULL;
+
 -- name: last_serial
 SELECT last_value - (NOT is_called)::int FROM asched.serial;
 
@@ -62,7 +66,10 @@ SELECT coalesce(json_object_agg(state, jobs)::text, '{}')
   FROM (SELECT state, count(*) AS jobs FROM asched.job WHERE kind = 'job' GROUP BY state) AS found;
 
 -- name: first_in_line
-SELECT string_agg(json_build_array(rank, due, id, lane)::text, ',')
+-- With next_due, which spares a claim a round trip.
+SELECT string_agg(json_build_array(rank, due, id, lane)::text, ','),
+       (SELECT min((SELECT min(due) FROM asched.job WHERE rank = wanted AND due > :now))
+          FROM generate_series(0, 5) AS wanted)
   FROM (SELECT job.*
           FROM generate_series(0, :last::int) AS wanted,
        LATERAL (SELECT rank, due, id, lane
@@ -166,16 +173,22 @@ SELECT * FROM unnest($1::text[], $2::text[], $3::bigint[], $4::text[], $5::text[
 
 -- name: put_jobs
 -- A definition that has not changed is given as NULL. With BETWEEN in place of =, each job is looked up by its id,
--- however small the table was when the plan was made.
+-- however small the table was when the plan was made. A row that was not locked first comes with the version expected.
 UPDATE asched.job
    SET state = new.state, lane = new.lane, rank = new.rank, due = new.due, holder = new.holder, node = new.node,
        clock_mark = new.clock_mark, listens_for = new.listens_for, gate = new.gate, shown = new.shown,
        runtime = new.runtime, lane_id = new.lane_id, definition = coalesce(new.definition, job.definition)
   FROM unnest($1::bigint[], $2::text[], $3::text[], $4::bigint[], $5::bigint[], $6::text[], $7::bigint[], $8::bigint[],
-              $9::text[], $10::text[], $11::text[], $12::text[], $13::bigint[], $14::text[])
+              $9::text[], $10::text[], $11::text[], $12::text[], $13::bigint[], $14::text[], $15::text[])
        AS new (id, state, lane, rank, due, holder, node, clock_mark, listens_for, gate, shown, runtime, lane_id,
-               definition)
- WHERE job.id BETWEEN new.id AND new.id;
+               definition, version)
+ WHERE job.id BETWEEN new.id AND new.id AND (new.version IS NULL OR job.xmin::text = new.version);
+
+-- name: drop_jobs
+-- As put_jobs.
+DELETE FROM asched.job
+ USING unnest($1::bigint[], $2::text[]) AS old (id, version)
+ WHERE job.id BETWEEN old.id AND old.id AND (old.version IS NULL OR job.xmin::text = old.version);
 
 -- name: delete_jobs
 DELETE FROM asched.job WHERE id = ANY (translate(:ids, '[]', '{}')::bigint[]);

@@ -7,7 +7,8 @@ import asyncpg
 from asched.errors import StoreError
 from asched.stores.postgres.dialect import PostgresDialect
 from asched.stores.postgres.locks import AdvisoryLock
-from asched.stores.postgres.transaction import QUERIES, PostgresTransaction, in_schema
+from asched.stores.postgres.statements import in_schema
+from asched.stores.postgres.transaction import QUERIES, PostgresTransaction
 from asched.stores.sql.formats import FORMAT
 from asched.stores.sql.queries import read_sql
 from asched.stores.sql.views import OracleViews

@@ -17,12 +17,14 @@ from asched.stores.postgres.caller_connection import run_on_callers_connection
 from asched.stores.postgres.connection import Connection
 from asched.stores.postgres.locks import AdvisoryLock
 from asched.stores.postgres.server import TROUBLE, connect, explained, is_pooled, is_read_only
-from asched.stores.postgres.transaction import QUERIES, Mode, in_schema
+from asched.stores.postgres.statements import in_schema
+from asched.stores.postgres.transaction import ONLY_NEW_JOBS, QUERIES, Mode
 from asched.stores.protocol import Operation, T
 from asched.stores.sql.formats import FORMAT, announce_migration, refuse_newer_format, unfinished_copy
+from asched.stores.throttle import Throttle
 
 POLL_SECONDS = 1.0
-_BETWEEN_WAKES = 0.02  # Busy nodes would otherwise wake each other for every commit.
+_BETWEEN_WAKES = 0.01  # Busy nodes would otherwise wake each other for every commit.
 _FAR_OFF = 5.0
 
 logger = logging.getLogger("asched")
@@ -113,28 +115,27 @@ class PostgresStore:
     async def write_through(self, connection: object, operation: Operation[T]) -> T:
         return await run_on_callers_connection(connection, self._url, self._meta["identity"], operation)
 
-    async def watch(self, on_change: Callable[[], None]) -> None:
+    async def watch(self, on_change: Callable[[], None], on_new_jobs: Callable[[], None]) -> None:
         """It polls too, since notices do not pass a pooler, and are lost while the listener reconnects."""
-        news = asyncio.Event()
-        listener = spawn(self._listen(news), name="asched listener")
+        changed, made = Throttle(on_change, _BETWEEN_WAKES), Throttle(on_new_jobs, _BETWEEN_WAKES)
+
+        def hear(_db: object, _pid: int, _channel: str, notice: str) -> None:
+            if not notice.startswith(self._name):
+                (made if notice.endswith(ONLY_NEW_JOBS) else changed).ask()
+
+        listener = spawn(self._listen(hear), name="asched listener")
         try:
             while not listener.done():
                 on_change()
-                await asyncio.sleep(_BETWEEN_WAKES)
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(POLL_SECONDS):
-                        await news.wait()
-                news.clear()
+                await asyncio.wait([listener], timeout=POLL_SECONDS)
             listener.result()
         finally:
+            changed.cancel()
+            made.cancel()
             listener.cancel()
             await asyncio.wait([listener])
 
-    async def _listen(self, news: asyncio.Event) -> None:
-        def hear(_db: object, _pid: int, _channel: str, sender: str) -> None:
-            if sender != self._name:
-                news.set()
-
+    async def _listen(self, hear: Callable[[object, int, str, str], None]) -> None:
         while True:
             with suppress(*TROUBLE, StoreError):  # Whoever needs the store reports its trouble.
                 db = await connect(self._url)

@@ -1,20 +1,22 @@
 """The store protocol's transaction on PostgreSQL, where many run at once and lock the rows that they need."""
 
-import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from enum import Enum, auto
-from functools import cache, lru_cache
+from functools import cache
+from itertools import chain
 from typing import Any, NamedTuple
 
 from msgspec import json
 
-from asched.core.rows import DefinitionRow, JobRow, Lease, Rank, Wakeup
-from asched.stores.address import DEFAULT_SCHEMA
+from asched.core.rows import DefinitionRow, Entry, JobRow, Lease, Rank, Wakeup
 from asched.stores.postgres.locks import AdvisoryLock, class_lock_statement, gate_locks, node_lock_statement
+from asched.stores.postgres.own_claims import OwnClaims, StaleClaimError
+from asched.stores.postgres.statements import as_one, compiled, in_schema
 from asched.stores.protocol import Change, DefinitionChange, Lock, Position, Room
 from asched.stores.sql.codec import (
     definition_text,
+    entry_columns,
     fixed_columns,
     has_new_definition,
     job_columns,
@@ -28,6 +30,11 @@ from asched.stores.sql.transaction import SqlTransaction
 
 Fetch = Callable[[str, Sequence[Any]], Awaitable[Sequence[Any]]]
 """Runs a statement with its $1, $2 and so on, and gives its rows."""
+Begin = Callable[[Sequence[str]], Awaitable[object]]
+"""Begins the transaction, and runs these statements in the same round trip."""
+
+ONLY_NEW_JOBS = " has made jobs"
+"""It follows the sender's name in the notice of a transaction that has changed nothing else."""
 
 QUERIES = read_queries(
     "asched.stores.postgres",
@@ -38,7 +45,6 @@ QUERIES = read_queries(
 
 _ROWS_A_STATEMENT = 500
 _LOOK_AHEAD = 32  # How far past the jobs that it wants a claim reads the line.
-_PARAMETER = re.compile(r"(?<!:):([a-z_]+)")
 _START = (-(2**63), 0)  # A position before all history.
 _LOCK_CLAUSES = {
     Lock.NONE: "",
@@ -67,26 +73,9 @@ class _Place(NamedTuple):
 _PLACES = json.Decoder(list[_Place])
 
 
-@lru_cache(maxsize=4_096)
-def in_schema(schema: str, statement: str) -> str:
-    """Every statement is written for the default schema."""
-    return statement if schema == DEFAULT_SCHEMA else re.sub(r"\basched\.", f'"{schema}".', statement)
-
-
 @cache
 def _with_lock(query: str, lock: Lock) -> str:
     return QUERIES[query].replace("{lock}", _LOCK_CLAUSES[lock])
-
-
-@cache
-def _compiled(statement: str) -> tuple[str, list[str]]:
-    """With numbered parameters, and their names. A statement that changes rows gives their count."""
-    text = re.sub(r"--.*\n", "", statement)
-    names = list(dict.fromkeys(_PARAMETER.findall(text)))
-    text = _PARAMETER.sub(lambda found: f"${names.index(found[1]) + 1}", text)
-    if text.startswith(("INSERT", "UPDATE", "DELETE")):
-        text = f"WITH changed AS ({text} RETURNING 1) SELECT count(*) FROM changed"
-    return text, names
 
 
 def _first(places: Iterable[_Place], room: Room, limit: int) -> list[_Place]:
@@ -118,6 +107,11 @@ def _columns(old: JobRow | None, new: JobRow) -> tuple[object, ...]:
     return *job_columns(new), lane_id(lane_text(new.lane)), definition
 
 
+def _as_columns(rows: Sequence[tuple[object, ...]]) -> list[list[object]]:
+    """A column that is all NULL is left empty, which is cheaper to send. `unnest` fills it up again."""
+    return [[] if column.count(None) == len(column) else list(column) for column in zip(*rows, strict=True)]
+
+
 def _literal(value: int | None) -> str:
     if value is None:
         return "NULL"
@@ -127,22 +121,35 @@ def _literal(value: int | None) -> str:
 class PostgresTransaction(SqlTransaction):
     queries, overlaps = QUERIES, True
 
-    def __init__(self, fetch: Fetch, mode: Mode, schema: str) -> None:
+    def __init__(
+        self, fetch: Fetch, mode: Mode, schema: str, begin: Begin | None = None, claims: OwnClaims | None = None
+    ) -> None:
+        """With `begin`, the transaction is begun only when something is first asked of it."""
         super().__init__(self._execute)
         self._fetch_as_written, self._mode, self._schema = fetch, mode, schema
+        self._begin, self._claims = begin, claims or OwnClaims()
         self.uses_outbox = mode is Mode.CALLERS_CONNECTION
         self.gate_locks = None if mode is Mode.READ else gate_locks(schema)
         self._with_commit: list[str] = []
-        self._is_news = False
+        self._has_made_jobs = self._is_news = False
+        self._unlocked: dict[int, str] = {}  # The version that each must still have when it is written, by id.
+        self._next_due: tuple[int, int | None] | None = None  # A time, and the first due time after it.
 
-    def _fetch(self, statement: str, values: Sequence[Any]) -> Awaitable[Sequence[Any]]:
-        return self._fetch_as_written(in_schema(self._schema, statement), values)
+    async def begin(self, *statements: str) -> None:
+        if self._begin is not None:
+            begin, self._begin = self._begin, None
+            await begin(statements)
+
+    async def _fetch(self, statement: str, values: Sequence[Any]) -> Sequence[Any]:
+        if self._begin is not None:
+            await self.begin()
+        return await self._fetch_as_written(in_schema(self._schema, statement), values)
 
     def _statement(self, query: str, lock: Lock) -> str:
         return _with_lock(query, Lock.NONE if self._mode is Mode.READ else lock)
 
     async def _execute(self, statement: str, parameters: Any) -> tuple[Sequence[Any], int]:
-        text, names = _compiled(statement)
+        text, names = compiled(statement)
         rows = await self._fetch(text, [parameters[name] for name in names])
         changed = rows[0][0] if text.startswith("WITH changed") else 0
         self._is_news = self._is_news or changed > 0
@@ -150,13 +157,13 @@ class PostgresTransaction(SqlTransaction):
 
     def ending(self, sender: str) -> list[str]:
         """The statements to send with the commit."""
-        if self._is_news:
-            return [*self._with_commit, f"""NOTIFY "{self._schema}", '{sender}'"""]
-        return self._with_commit
+        if not (self._is_news or self._has_made_jobs):
+            return self._with_commit
+        return [*self._with_commit, f"""NOTIFY "{self._schema}", '{sender}{"" if self._is_news else ONLY_NEW_JOBS}'"""]
 
     async def _insert(self, query: str, rows: Sequence[tuple[object, ...]]) -> None:
         for at in range(0, len(rows), _ROWS_A_STATEMENT):
-            await self._fetch(QUERIES[query], [*map(list, zip(*rows[at : at + _ROWS_A_STATEMENT], strict=True))])
+            await self._fetch(QUERIES[query], _as_columns(rows[at : at + _ROWS_A_STATEMENT]))
             self.wrote = self._is_news = True
 
     async def serials(self, count: int) -> list[int]:
@@ -165,19 +172,54 @@ class PostgresTransaction(SqlTransaction):
         rows, _ = await self.execute(QUERIES["take_serials"], {"count": count})
         return [number for (number,) in rows]
 
-    async def _write_jobs(self, changes: Sequence[Change]) -> None:
-        for part in json_parts(old.id for old, new in changes if old is not None and new is None):
-            await self._write("delete_jobs", ids=part)
-        kept = [(old, new) for old, new in changes if new is not None]
-        await self._insert("add_jobs", [fixed_columns(new) + _columns(old, new) for old, new in kept if old is None])
-        await self._insert("put_jobs", [_columns(old, new) for old, new in kept if old is not None])
+    async def free_serials(self, prefix: str, count: int) -> list[int]:
+        rows, _ = await self.execute(QUERIES["take_free_serials"], {"prefix": prefix, "count": count})
+        return sorted(number for (number,) in rows)
+
+    async def jobs_to_report_on(self, keys: Collection[str]) -> dict[str, JobRow]:
+        jobs = {}
+        for job, version in self._claims.take(keys):
+            jobs[job.key], self._unlocked[job.id] = job, version
+        return jobs | await self.jobs([key for key in keys if key not in jobs])
+
+    async def _write_jobs(self, changes: Sequence[Change], entries: Sequence[Entry]) -> None:
+        changes = [(old, new) for old, new in changes if old is not None or new is not None]
+        for at in range(0, max(len(changes), len(entries)), _ROWS_A_STATEMENT):
+            await self._write_at_once(changes[at : at + _ROWS_A_STATEMENT], entries[at : at + _ROWS_A_STATEMENT])
+        if self._next_due is not None:
+            now, first = self._next_due
+            dues = [new.due for _, new in changes if new is not None and new.due is not None and new.due > now]
+            self._next_due = now, min(dues if first is None else [first, *dues], default=None)
+
+    async def _write_at_once(self, changes: Sequence[Change], entries: Sequence[Entry]) -> None:
+        """In one statement."""
+        dropped, added, changed = [], [], []
+        for old, new in changes:
+            if old is None and new is not None:
+                added.append(fixed_columns(new) + _columns(old, new))
+            elif old is not None and new is not None:
+                changed.append((*_columns(old, new), self._unlocked.pop(old.id, None)))
+            elif old is not None:
+                dropped.append((old.id, self._unlocked.pop(old.id, None)))
+        history = [entry_columns(entry) for entry in entries]
+        parts: dict[str, Sequence[tuple[object, ...]]]
+        parts = {"drop_jobs": dropped, "add_jobs": added, "put_jobs": changed, "append_history": history}
+        statement = as_one(tuple(QUERIES[query] for query, rows in parts.items() if rows))
+        [(count, version)] = await self._fetch(statement, [*chain(*map(_as_columns, parts.values()))])
+        if count < sum(map(len, parts.values())) and any(row[-1] is not None for row in (*dropped, *changed)):
+            raise StaleClaimError
+        self._claims.note(changes, version)
+        self.wrote = self._has_made_jobs = True
+        self._is_news = self._is_news or len(added) < count
 
     async def _places(self, query: str, /, **parameters: object) -> list[_Place]:
         return _PLACES.decode(await self._list(query, **parameters))
 
     async def due_jobs(self, now: int, room: Room, limit: int, last: Rank = Rank.PRIORITY_5) -> list[JobRow]:
         """Sees how many to take from each lane, then takes that many of those that nobody else has locked."""
-        line = await self._places("first_in_line", now=now, limit=limit + _LOOK_AHEAD, last=int(last))
+        parameters = {"now": now, "limit": limit + _LOOK_AHEAD, "last": int(last)}
+        [(places, next_due)], _ = await self.execute(QUERIES["first_in_line"], parameters)
+        line, self._next_due = _PLACES.decode(f"[{places or ''}]"), (now, next_due)
         chosen = _first(line, room, limit)
         if len(chosen) < limit and len(line) == limit + _LOOK_AHEAD:
             # The front of the line is not for this node. It may be long, so look behind it lane by lane.
@@ -188,6 +230,12 @@ class PostgresTransaction(SqlTransaction):
         wanted = _wanted(Counter((place.lane, place.rank) for place in chosen))
         jobs = await self._jobs("take_from_lanes", Lock.EXCLUSIVE_IF_FREE, now=now, **wanted)
         return sorted(jobs, key=lambda job: (job.rank, job.due, job.id))
+
+    async def next_due(self, now: int) -> int | None:
+        """After a claim it may be too early, if that has moved or dropped the job in question."""
+        if self._next_due is not None and self._next_due[0] == now:
+            return self._next_due[1]
+        return await super().next_due(now)
 
     async def _first_in_shared_lanes(self, now: int, room: Room, limit: int, last: Rank) -> list[_Place]:
         heads = _first(await self._places("due_heads", now=now, last=int(last)), room, limit)
@@ -253,7 +301,8 @@ class PostgresTransaction(SqlTransaction):
         await self._fetch(AdvisoryLock.MEMBERSHIP.statement(self._schema, shared=shared), ())
 
     async def lock_node(self, node: int, lock: Lock) -> None:
-        await self._fetch(node_lock_statement(self._schema, node, shared=lock is Lock.USE), ())
+        statement = node_lock_statement(self._schema, node, shared=lock is Lock.USE)
+        await (self._fetch(statement, ()) if self._begin is None else self.begin(statement))
 
     async def heartbeat(self, node: int, at: int | None) -> None:
         self._update_lease_with_commit(node, f"heartbeats = heartbeats + 1, renewed_at = {_literal(at)}")
@@ -269,6 +318,7 @@ class PostgresTransaction(SqlTransaction):
         self.wrote = True
 
     async def leases(self) -> list[Lease]:
+        await self.begin()
         while self._with_commit:
             await self._fetch_as_written(self._with_commit.pop(0), ())
         return await super().leases()

@@ -31,7 +31,7 @@ from asched.core.rules.batches import prefix_of_items
 from asched.stores.protocol import Change, DefinitionChange, JobFilter, Lock, Position, Versions
 from asched.stores.sql import salvage
 from asched.stores.sql.batches import SqlBatches
-from asched.stores.sql.codec import entry_columns, json_text, read_lane
+from asched.stores.sql.codec import json_text, read_lane
 from asched.stores.sql.limits import SqlLimits
 from asched.stores.sql.statements import bound, json_parts
 
@@ -79,7 +79,7 @@ class SqlTransaction(SqlLimits, SqlBatches):
     uses_outbox = False
 
     @abstractmethod
-    async def _write_jobs(self, changes: Sequence[Change]) -> None: ...
+    async def _write_jobs(self, changes: Sequence[Change], entries: Sequence[Entry]) -> None: ...
 
     async def _definitions(self, query: str, lock: Lock = Lock.NONE, /, **parameters: object) -> list[DefinitionRow]:
         try:
@@ -168,10 +168,8 @@ class SqlTransaction(SqlLimits, SqlBatches):
         return await self._jobs("marked_after", Lock.EXCLUSIVE_IF_FREE, instant=instant, limit=limit)
 
     async def save(self, changes: Sequence[Change], entries: Sequence[Entry]) -> None:
-        await self._write_jobs(changes)
+        await self._write_jobs(changes, entries)
         await self._write_uses_of_jobs(changes)
-        if entries:
-            await self._insert("append_history", [entry_columns(entry) for entry in entries])
 
     async def _write_uses_of_jobs(self, changes: Sequence[Change]) -> None:
         removed, added = [], []

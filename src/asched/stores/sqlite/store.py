@@ -13,10 +13,9 @@ from asched.stores.sqlite.caller_connection import run_on_callers_connection
 from asched.stores.sqlite.connection import Connection
 from asched.stores.sqlite.errors import check_path, explained
 from asched.stores.sqlite.locks import FileLocks, close_unused
+from asched.stores.sqlite.looks import Looks
 from asched.stores.sqlite.read_only import ReadOnlyConnection, is_read_only, uri_to_read
 from asched.stores.sqlite.workers import Reader, Writer
-
-POLL_SECONDS = 0.1
 
 
 class SqliteStore:
@@ -71,15 +70,16 @@ class SqliteStore:
         with explained(self._path):
             return await run_on_callers_connection(connection, self._path, operation)
 
-    async def watch(self, on_change: Callable[[], None]) -> None:
+    async def watch(self, on_change: Callable[[], None], on_new_jobs: Callable[[], None]) -> None:
         if self._read_only is not None:
             return  # A client that waits looks again each second anyway.
-        seen = None
         # The writer is not told of its own commits, which is what a node wants.
         connection = self._writer if self._writer.is_open else self._reader
-        while True:
-            with suppress(sqlite3.Error, StoreError):  # Whoever needs the store reports its trouble.
-                if (version := await connection.data_version()) != seen:
-                    seen = version
-                    on_change()
-            await asyncio.sleep(POLL_SECONDS)
+        seen = None
+        with closing(Looks(self._path)) as looks:
+            while True:
+                with suppress(sqlite3.Error, StoreError):  # Whoever needs the store reports its trouble.
+                    if (version := await connection.data_version()) != seen:
+                        seen = version
+                        on_change()
+                await looks.wait()

@@ -10,11 +10,12 @@ from typing import Any
 from msgspec import json
 
 from asched.base.system_time import system_now
-from asched.core.rows import JobRow, Lane, Lease, NodeRow, Rank, Wakeup
+from asched.core.rows import Entry, JobRow, Lane, Lease, NodeRow, Rank, Wakeup
 from asched.core.rows.limits import limit_key_of
 from asched.stores.protocol import Change, Lock, Position, Room
 from asched.stores.sql.codec import (
     definition_text,
+    entry_columns,
     fixed_columns,
     has_new_definition,
     job_columns,
@@ -54,9 +55,9 @@ class SqliteTransaction(SqlTransaction):
         super().__init__(execute)
         self._running = {} if running is None else running
 
-    async def jobs(self, keys: Collection[str], lock: Lock = Lock.EXCLUSIVE) -> dict[str, JobRow]:
+    async def jobs_to_report_on(self, keys: Collection[str]) -> dict[str, JobRow]:
         known = {key: self._running[key] for key in keys if key in self._running}
-        return known | await super().jobs([key for key in keys if key not in known])
+        return known | await self.jobs([key for key in keys if key not in known])
 
     async def _insert(self, query: str, rows: Sequence[tuple[object, ...]]) -> None:
         if len(rows) == 1:
@@ -75,8 +76,15 @@ class SqliteTransaction(SqlTransaction):
         last = await self.last_serial()
         return range(last - count + 1, last + 1)
 
-    async def _write_jobs(self, changes: Sequence[Change]) -> None:
-        deleted, added, changed, definitions = [], [], [], []
+    async def free_serials(self, prefix: str, count: int) -> list[int]:
+        keys = {f"{prefix}{number}": number for number in await self.serials(count)}
+        taken = await self.taken_keys(keys)
+        return [number for key, number in keys.items() if key not in taken]
+
+    async def _write_jobs(self, changes: Sequence[Change], entries: Sequence[Entry]) -> None:
+        deleted, definitions = [], []
+        added: list[tuple[object, ...]] = []
+        changed: list[tuple[object, ...]] = []
         for old, new in changes:
             if new is not None:
                 (added if old is None else changed).append(fixed_columns(new) + job_columns(new))
@@ -95,6 +103,8 @@ class SqliteTransaction(SqlTransaction):
         await self._insert("put_jobs", changed)
         await self._insert("put_job_definitions", definitions)
         await self._update_heads(changes)
+        if entries:
+            await self._insert("append_history", [entry_columns(entry) for entry in entries])
 
     async def _update_heads(self, changes: Sequence[Change]) -> None:
         left: set[_Line] = set()
