@@ -12,6 +12,9 @@ from asched.sim.time.loop import VirtualLoop
 from asched.sim.time.timers import Timer
 
 
+_TIMERS_KEPT = 16  # Then those that are over are cleared away.
+
+
 class WallClock:
     """The simulated time. `on_shift` makes `datetime.now()` follow it."""
 
@@ -42,7 +45,8 @@ class VirtualClock(Timekeeper):
         if self._loop.thread != threading.get_ident():
             return asyncio.get_running_loop().call_later(delay / SECOND, ring, context=context)
         timer = self._loop.call_after(delay, ring, context)
-        self._timers = [each for each in self._timers if each.is_set]
+        if len(self._timers) > _TIMERS_KEPT:
+            self._timers = [each for each in self._timers if each.is_set]
         self._timers.append(timer)
         return timer
 

@@ -143,13 +143,15 @@ class VirtualLoop(WatchingLoop):
         self, when: float, delay: float, callback: Callable[..., object], args: Any, context: Context | None
     ) -> Timer:
         timer = Timer(when, callback, args, self, context)
-        timer.is_set = False
         if delay * SECOND <= self._horizon - self.micros:  # Any later one never fires.
             self._timers.set(timer, self.micros + (round(delay * SECOND) if delay > 0 else 0))
         return timer
 
     def call_after(self, micros: int, callback: Callable[[], object], context: Context | None) -> Timer:
-        return self._add_timer(self._seconds + micros / SECOND, micros / SECOND, callback, (), context)
+        timer = Timer(self._seconds + micros / SECOND, callback, (), self, context)
+        if self.micros + micros <= self._horizon:
+            self._timers.set(timer, self.micros + micros)
+        return timer
 
     def fire_early(self, timer: Timer) -> None:
         if timer.is_set:

@@ -8,8 +8,7 @@ _SLACK = 32  # The heap is rebuilt when its length exceeds twice its live entrie
 
 
 class Timer(asyncio.TimerHandle):
-    __slots__ = ("is_set",)
-    is_set: bool
+    is_set = False
 
 
 class TimerHeap:
