@@ -8,17 +8,16 @@ import asyncio
 import logging
 import random
 import re
-import sys
 import time
 from collections import Counter
 from contextlib import AsyncExitStack
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from multiprocessing import Pool
+from itertools import count, takewhile
 
 from asched import Chain, Job, JobClass, JobError, Rate, Retry, RetryAfter, Rule, Scheduler, Step, call, current_run
-from asched.sim import SimulationError, explore
+from asched.sim import explore
 
 SECOND, MINUTE = timedelta(seconds=1), timedelta(minutes=1)
 LONG_AGO = datetime(2020, 1, 1, tzinfo=UTC)
@@ -292,30 +291,15 @@ def check_what_follows_an_attempt(attempts, runs, slack):
             assert not later, f"{run} is retried after a final error"
 
 
-def sweep(seeds):
-    logging.disable()
-    try:
-        explore(scenario, seeds, faults=True)
-    except SimulationError as error:
-        return "\n".join([str(error), *error.__cause__.__notes__])
-    return None
-
-
 def main():
     parser = argparse.ArgumentParser(description="Sweep seeds on every core, until one fails or the time is up.")
     parser.add_argument("--minutes", type=float, default=10)
     parser.add_argument("--first", type=int, default=0, help="the seed to begin with")
     options = parser.parse_args()
-    deadline, swept = time.monotonic() + 60 * options.minutes, 0
-    with Pool() as pool:
-        batches = (range(at, at + 50) for at in range(options.first, options.first + 10**7, 50))
-        for failure in pool.imap(sweep, batches):
-            if failure:
-                sys.exit(failure)
-            swept += 50
-            if time.monotonic() > deadline:
-                break
-    print(f"{swept:,} seeds passed, from {options.first}")
+    deadline, seeds = time.monotonic() + 60 * options.minutes, count(options.first)
+    logging.disable()
+    explore(scenario, takewhile(lambda _: time.monotonic() < deadline, seeds), faults=True)
+    print(f"{next(seeds) - 1 - options.first:,} seeds passed, from {options.first}")
 
 
 if __name__ == "__main__":

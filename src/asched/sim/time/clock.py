@@ -11,7 +11,6 @@ from asched.engine.clock import Cancellable, Ring, Timekeeper
 from asched.sim.time.loop import VirtualLoop
 from asched.sim.time.timers import Timer
 
-
 _TIMERS_KEPT = 16  # Then those that are over are cleared away.
 
 

@@ -94,6 +94,7 @@ class VirtualLoop(WatchingLoop):
         self._focus = Focus(self._ready)
         self._queued_before_step = 0
         self._turns = self._busy_turns = 0
+        self.has_left_the_loop = False  # For a socket, a thread or a process.
         self._main: asyncio.Future[Any] = self.create_future()
         self._main_waits_for: object = None
         self._main_moved = 0.0
@@ -174,7 +175,7 @@ class VirtualLoop(WatchingLoop):
     @contextmanager
     def hold(self, hold: object = None) -> Iterator[None]:
         """Keeps time still. The calls that the block makes need no watching then, and may overlap."""
-        hold = hold or object()
+        hold, self.has_left_the_loop = hold or object(), True
         outer = _HOLD.get()
         self._holds[hold] = OWNER.get(None)
         _HOLD.set(hold)
@@ -231,7 +232,7 @@ class VirtualLoop(WatchingLoop):
         return _HOLD.get() in self._holds
 
     def run_in_executor(self, executor: Any, func: Callable[[*Ts], Any], *args: *Ts) -> asyncio.Future[Any]:
-        hold = ThreadHold()
+        hold, self.has_left_the_loop = ThreadHold(), True
         if executor is None or type(executor) is ThreadPoolExecutor:
             future = super().run_in_executor(executor, partial(_call_with_hold, hold, partial(func, *args)))
         else:  # It may have to pickle the function.
@@ -250,6 +251,7 @@ class VirtualLoop(WatchingLoop):
 
     def _call_began(self, call: Call, library: str) -> None:
         self.on_call()
+        self.has_left_the_loop = True
         if not self.is_in_hold():
             call.owner = OWNER.get(None)
             self.calls.add(call)
