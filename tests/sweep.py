@@ -6,6 +6,7 @@ The simulation itself checks every transition. This scenario adds what only the 
 import argparse
 import asyncio
 import logging
+import os
 import random
 import re
 import time
@@ -298,7 +299,8 @@ def main():
     options = parser.parse_args()
     deadline, seeds = time.monotonic() + 60 * options.minutes, count(options.first)
     logging.disable()
-    explore(scenario, takewhile(lambda _: time.monotonic() < deadline, seeds), faults=True)
+    in_time = takewhile(lambda _: time.monotonic() < deadline, seeds)
+    explore(scenario, in_time, faults=True, processes=os.cpu_count())  # Its threads touch nothing outside.
     print(f"{next(seeds) - 1 - options.first:,} seeds passed, from {options.first}")
 
 

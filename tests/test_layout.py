@@ -47,7 +47,7 @@ async def test_the_way_from_a_submit_to_the_state_machine(monkeypatch):
     monkeypatch.setattr(unit_of_work, "transition", noting)
     async with scheduler:
         await scheduler.submit(print)
-    assert calls == ["submit", "write", "write", "transact", "submit_unnamed", "create"]
+    assert calls == ["submit", "write", "write", "_transact", "submit_unnamed", "create"]
 
 
 @pytest.mark.parametrize(("spec", "kind"), KINDS.items())

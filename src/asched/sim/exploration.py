@@ -33,8 +33,9 @@ class _Verdict(NamedTuple):
 
 
 class _Exploration:
-    def __init__(self, main: Main, faults: Faults, settings: dict[str, Any]) -> None:
+    def __init__(self, main: Main, faults: Faults, settings: dict[str, Any], *, may_do_real_io: bool) -> None:
         self._main, self._faults, self._settings = main, faults, settings
+        self._may_do_real_io = may_do_real_io
         self.has_fault_struck = False
 
     def _replay(self, seed: int) -> str:
@@ -57,10 +58,11 @@ class _Exploration:
         return simulation
 
     def run_and_see_if_contained(self, seed: int) -> bool:
-        """Whether it has kept to itself: no real I/O, no thread, and no change to a variable outside."""
+        """Whether it has kept to itself, so that other seeds may run beside it, and in other processes."""
         outside = OutsideVariables(self._main)
         simulation = self.run(seed)
-        return not (simulation._world.loop.has_left_the_loop or simulation.real_stores or outside.have_changed())
+        has_done_real_io = simulation.real_stores or simulation._world.loop.has_left_the_loop
+        return not outside.have_changed() and (self._may_do_real_io or not has_done_real_io)
 
     def judge(self, seeds: list[int]) -> _Verdict:
         for place, seed in enumerate(seeds):
@@ -132,17 +134,17 @@ def explore(
 ) -> None:
     """Runs `main` once for each seed, and raises for the first that fails. `settings` are those of `Simulation`.
 
-    Seeds are spread over `processes`, by default one for each core, for as long as they keep to themselves.
+    Seeds are spread over all cores, unless they use a socket or a thread. With `processes`, they are spread anyway.
     """
     if "seed" in settings:
         raise InvalidValueError("explore takes seeds, not seed. For one of them, pass seeds=[N].")
     refuse_nesting()
-    processes = _processes_to_use(processes)
+    workers = _processes_to_use(processes)
     left = iter(seeds if isinstance(seeds, Iterable) else range(checks.whole("seeds", seeds, high=2**62)))
-    exploration = _Exploration(main, faults, settings)
+    exploration = _Exploration(main, faults, settings, may_do_real_io=processes is not None)
     for first in islice(left, 1):
-        if exploration.run_and_see_if_contained(first) and processes > 1:
-            left = exploration.run_in_workers(left, processes)
+        if exploration.run_and_see_if_contained(first) and workers > 1:
+            left = exploration.run_in_workers(left, workers)
     for seed in left:
         exploration.run(seed)
     if not exploration.has_fault_struck and fault_kinds(faults):
