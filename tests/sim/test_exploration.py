@@ -2,16 +2,26 @@
 
 import asyncio
 import itertools
+import multiprocessing
 import os
 import warnings
 from functools import partial
+from unittest.mock import Mock
 
 import pytest
 
-from asched import InvalidValueError
+from asched import InvalidValueError, Scheduler
 from asched.sim import SimulationError, explore
 
 collected = {}
+
+
+class Tally:
+    count = 0
+
+    @classmethod
+    def note(cls):
+        cls.count += 1
 
 
 @pytest.fixture(autouse=True)
@@ -69,7 +79,7 @@ def test_a_failure_that_does_not_repeat_is_still_a_failure():
     async def main(sim):
         assert os.getpid() == here, "in a worker"
 
-    with pytest.raises(SimulationError, match=r"(?s)seed 1 failed in a worker.*processes=1.*in a worker"):
+    with pytest.raises(SimulationError, match=r"(?s)failed in a worker.*processes=1.*with seed 1 failed"):
         explore(main, 5)
 
 
@@ -91,6 +101,57 @@ def test_what_a_scenario_collects_outside_itself_is_whole():
     for main in (appends, adds, fills_a_global):
         explore(main, 40)
     assert (seen, total, list(collected)) == ([9, 19, 29, 39], 780, list(range(21, 40)))
+
+
+def test_so_is_what_it_reaches_in_a_roundabout_way():
+    scheduler, charges, nested, default, bound, mock = Scheduler("jobs.db"), [], {"in": []}, [], [], Mock()
+    add, counter = bound.append, itertools.count()
+
+    @scheduler.task
+    async def charge():
+        charges.append(20)
+
+    async def by_a_task(sim):
+        async with scheduler:
+            await scheduler.wait_job(await scheduler.submit("charge"))
+
+    async def by_a_default(sim, out=default):
+        out.append(1)
+
+    def scenario(act):
+        async def main(sim):
+            act()
+
+        return main
+
+    acts = [lambda: nested["in"].append(1), lambda: add(1), lambda: next(counter), mock, lambda: Tally.note()]
+    for main in (by_a_task, by_a_default, *map(scenario, acts)):
+        explore(main, 20)
+    counts = [len(charges), len(default), len(nested["in"]), len(bound), next(counter), mock.call_count, Tally.count]
+    assert counts == [20] * 7
+
+
+def test_the_seeds_of_a_worker_that_dies_run_here(tmp_path):
+    here = os.getpid()
+
+    async def main(sim):
+        if sim.seed == 11 and os.getpid() != here:
+            os._exit(1)
+        await leave_a_file(tmp_path, sim)
+
+    explore(main, 40)
+    assert seeds_run_here(tmp_path) == [0, *range(9, 40)]
+
+
+def test_a_failure_waits_for_no_later_seed_and_leaves_no_worker():
+    async def main(sim):
+        assert sim.seed != 3
+        while sim.seed > 4:
+            await sim.advance(days=1)
+
+    with pytest.raises(SimulationError, match="with seed 3 failed"):
+        explore(main, 40)
+    assert [each for each in multiprocessing.active_children() if each.name == "asched seeds"] == []
 
 
 def test_a_warning_in_a_worker_reaches_the_test():

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 __all__ = ["Simulation", "SimulationError", "explore"]
 
 if TYPE_CHECKING:
-    from asched.sim.exploration import explore
+    from asched.sim.seeds.exploration import explore
     from asched.sim.simulation import Simulation
     from asched.sim.time.deadlock import SimulationError
 else:
-    _MODULES = {"Simulation": "simulation", "SimulationError": "time.deadlock", "explore": "exploration"}
+    _MODULES = {"Simulation": "simulation", "SimulationError": "time.deadlock", "explore": "seeds.exploration"}
 
     def __getattr__(name: str) -> object:
         if name not in _MODULES:

@@ -115,7 +115,8 @@ class Claimer:
                 await self._count(uncounted)
             due = await tx.due_jobs(now, admission.room_without_key, limit, last)
             first_turns = await tx.due_turns(now, admission.room, limit, last) if self._has_keys else []
-            if not (admission.classes and (uncounted := admission.uncounted_classes)):
+            uncounted = admission.uncounted_classes if admission.classes else ()
+            if not uncounted:
                 return due, first_turns
 
     async def _count(self, keys: Collection[str]) -> None:
@@ -174,9 +175,9 @@ class Claimer:
             times = [due, self._admission.next_opening(), await tx.next_turn(now) if self._has_keys else None]
             due = min((at for at in times if at is not None), default=None)
             return Claimed(started, self._turns_without_key(), due, has_filled_slots, has_loose_ends)
-        is_busy = has_filled_slots or has_loose_ends or not self._wanted.slots or self._versions.has_tallies
-        quiet_until = None if is_busy else NEVER if due is None else due
-        return Claimed(started, {}, due, has_filled_slots, has_loose_ends, quiet_until)
+        if has_filled_slots or has_loose_ends or not self._wanted.slots or self._versions.has_tallies:
+            return Claimed(started, {}, due, has_filled_slots, has_loose_ends)
+        return _quiet(started, NEVER if due is None else due)
 
     async def confirm(self) -> bool:
         """Records the starts that rates count, and says whether there are any. It comes last in its transaction."""
@@ -203,9 +204,11 @@ def needless_claim(work: UnitOfWork, quiet_until: int) -> Claimed | None:
     for job in work.changed.values():
         if job is not None and job.due is not None and job.due < quiet_until:
             quiet_until = job.due
-    if quiet_until <= work.now:
-        return None
-    return Claimed([], {}, None if quiet_until == NEVER else quiet_until, False, False, quiet_until)
+    return _quiet([], quiet_until) if work.now < quiet_until else None
+
+
+def _quiet(started: list[JobRow], until: int) -> Claimed:
+    return Claimed(started, {}, None if until == NEVER else until, False, False, until)
 
 
 def _ready_to_offer(due: Sequence[JobRow], now: int) -> Sequence[JobRow]:

@@ -7,28 +7,30 @@ import traceback
 import warnings
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
-from itertools import chain, islice
+from contextlib import suppress
+from itertools import chain, cycle, islice
+from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
 from asched.core.definitions import checks
 from asched.errors import InvalidValueError
 from asched.sim.faults.chaos import Faults, fault_kinds
-from asched.sim.outside import OutsideVariables
+from asched.sim.seeds.outside import OutsideState
+from asched.sim.seeds.workers import forked_workers
 from asched.sim.simulation import Simulation, refuse_nesting
 from asched.sim.time.deadlock import SimulationError
 
 Main = Callable[[Simulation], Awaitable[object]]
 
-_SEEDS_A_TURN = 8
+_SEEDS_A_TURN = 4
 
 
 class _Verdict(NamedTuple):
     """What a worker says of some seeds."""
 
-    has_fault_struck: bool
-    stopped_at: int | None = None
-    """The place of a seed that has done something which only the caller's own process can show."""
+    is_settled: bool
+    """If not, they have done something that only the caller's own process can show."""
+    has_fault_struck: bool = False
     failure: str | None = None
 
 
@@ -36,14 +38,14 @@ class _Exploration:
     def __init__(self, main: Main, faults: Faults, settings: dict[str, Any], *, may_do_real_io: bool) -> None:
         self._main, self._faults, self._settings = main, faults, settings
         self._may_do_real_io = may_do_real_io
-        self.has_fault_struck = False
+        self.has_fault_struck = self.may_share_something = False
 
     def _replay(self, seed: int) -> str:
         given = {"faults": self._faults, **self._settings}
         options = "".join(f", {name}={value!r}" for name, value in given.items() if value)
         return f"Simulation(seed={seed}{options}).run({getattr(self._main, '__name__', 'main')})"
 
-    def run(self, seed: int) -> Simulation:
+    def run(self, seed: int) -> None:
         simulation = Simulation(seed=seed, faults=self._faults, **self._settings)
         simulation._replay = self._replay(seed)
         try:
@@ -55,65 +57,51 @@ class _Exploration:
             ) from error
         if simulation._chaos.struck:
             self.has_fault_struck = True
-        return simulation
+        if not self._may_do_real_io and (simulation.real_stores or simulation._world.loop.has_left_the_loop):
+            self.may_share_something = True
 
-    def run_and_see_if_contained(self, seed: int) -> bool:
-        """Whether it has kept to itself, so that other seeds may run beside it, and in other processes."""
-        outside = OutsideVariables(self._main)
-        simulation = self.run(seed)
-        has_done_real_io = simulation.real_stores or simulation._world.loop.has_left_the_loop
-        return not outside.have_changed() and (self._may_do_real_io or not has_done_real_io)
-
-    def judge(self, seeds: list[int]) -> _Verdict:
-        for place, seed in enumerate(seeds):
-            try:
-                with warnings.catch_warnings(record=True) as warned:
-                    is_contained = self.run_and_see_if_contained(seed)
-            except BaseException:  # pytest's own outcomes too.
-                return _Verdict(self.has_fault_struck, place, traceback.format_exc())
-            if warned or not is_contained:
-                return _Verdict(self.has_fault_struck, place)
-        return _Verdict(self.has_fault_struck)
+    def _judge(self, seeds: list[int]) -> _Verdict:
+        """It is called in a worker."""
+        outside = OutsideState(self._main)
+        try:
+            with warnings.catch_warnings(record=True) as warned:
+                for seed in seeds:
+                    self.run(seed)
+        except SimulationError:
+            # One that has changed something outside may have failed for the lack of what other seeds changed.
+            return _Verdict(False, failure=None if outside.may_have_changed() else traceback.format_exc())
+        except BaseException:  # Such as pytest's own outcomes.
+            return _Verdict(False)
+        return _Verdict(not (warned or self.may_share_something or outside.may_have_changed()), self.has_fault_struck)
 
     def run_in_workers(self, seeds: Iterator[int], processes: int) -> Iterator[int]:
-        """Gives the seeds that are left to this process: all from the first that a worker has stopped at."""
-        turns: deque[tuple[list[int], Future[_Verdict]]] = deque()
-        forking = multiprocessing.get_context("fork")  # A scenario need not be importable, and patches stay in place.
-        pool = ProcessPoolExecutor(processes, forking, initializer=_adopt, initargs=(self,))
-        try:
+        """Gives the seeds that are left to this process, once a worker could not settle some."""
+        turns: deque[tuple[list[int], Connection]] = deque()
+        with forked_workers(processes, self._judge) as workers:
+            next_worker = cycle(workers)
             while True:
                 while len(turns) < 2 * processes and (some := list(islice(seeds, _SEEDS_A_TURN))):
-                    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # Of other threads.
-                        turns.append((some, pool.submit(_judge, some)))
+                    turns.append((some, worker := next(next_worker)))
+                    with suppress(OSError):  # It has died, which shows when its answer is due.
+                        worker.send(some)
                 if not turns:
                     return seeds
-                some, future = turns.popleft()
-                verdict = future.result()
+                some, worker = turns.popleft()
+                try:
+                    verdict: _Verdict = worker.recv()
+                except (EOFError, OSError):
+                    verdict = _Verdict(False)
                 self.has_fault_struck |= verdict.has_fault_struck
-                if verdict.stopped_at is not None:
+                if not verdict.is_settled:
                     break
-        finally:
-            pool.shutdown(cancel_futures=True)
-        seed, *rest = some[verdict.stopped_at :]
-        self.run(seed)
+        for seed in some:
+            self.run(seed)
         if verdict.failure is not None:
             raise SimulationError(
-                f"The simulation with seed {seed} failed in a worker process, and passed when it was run again. If "
-                f"seeds share something, such as a file, pass processes=1.\n{verdict.failure}"
+                "A seed failed in a worker process, and passed when it was run again. If seeds share something, such "
+                f"as a file, pass processes=1.\n{verdict.failure}"
             )
-        return chain(rest, *(later for later, _ in turns), seeds)
-
-
-_adopted: _Exploration
-
-
-def _adopt(exploration: _Exploration) -> None:
-    global _adopted
-    _adopted = exploration
-
-
-def _judge(seeds: list[int]) -> _Verdict:
-    return _adopted.judge(seeds)
+        return chain(*(later for later, _ in turns), seeds)
 
 
 def _processes_to_use(wanted: int | None) -> int:
@@ -143,7 +131,8 @@ def explore(
     left = iter(seeds if isinstance(seeds, Iterable) else range(checks.whole("seeds", seeds, high=2**62)))
     exploration = _Exploration(main, faults, settings, may_do_real_io=processes is not None)
     for first in islice(left, 1):
-        if exploration.run_and_see_if_contained(first) and workers > 1:
+        exploration.run(first)
+        if workers > 1 and not exploration.may_share_something:
             left = exploration.run_in_workers(left, workers)
     for seed in left:
         exploration.run(seed)
