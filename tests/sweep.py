@@ -265,7 +265,7 @@ async def scenario(sim, store="jobs.db"):
         assert recorded[name, "SUCCEEDED"] == 1, f"{name} has not succeeded once"
     assert recorded["gives up", "FAILED"] == 1, "a final error is tried again"
     assert [job.total_failures for job in jobs if job.name == "count"] == [0], "a RetryAfter counts as a failure"
-    assert tasks.faults == []
+    assert tasks.faults == [], tasks.faults
     limited.check(tasks, jobs, runs)
     check_what_follows_an_attempt(tasks.attempts, runs, clock_error(sim))
 

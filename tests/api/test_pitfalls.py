@@ -21,7 +21,8 @@ from support import DAY, HOUR, MINUTE, SECOND, T0, Work, logged, statuses
 
 from asched import Job, Scheduler, StateError, next_runs
 from asched.sim import Simulation
-from asched.stores.sql.transaction import SqlTransaction
+from asched.stores.postgres.transaction import PostgresTransaction
+from asched.stores.sqlite.transaction import SqliteTransaction
 
 
 @pytest.mark.parametrize(
@@ -98,16 +99,17 @@ async def test_recovery_does_not_wait_for_another_jobs_timeout(sim, store):
 
 @pytest.mark.parametrize("medium", ["sqlite", "postgres"])
 def test_a_fault_at_any_statement_leaves_no_job_stuck(medium, new_store, monkeypatch):
-    left, original = [0], SqlTransaction.__init__
+    kind = SqliteTransaction if medium == "sqlite" else PostgresTransaction
+    left, original = [0], kind.__init__
 
-    def faulty(self, execute):
+    def faulty(self, execute, *rest):
         async def failing(*statement):
             left[0] -= 1
             if left[0] == 0:
                 raise sqlite3.OperationalError("fault") if medium == "sqlite" else ConnectionResetError("fault")
             return await execute(*statement)
 
-        original(self, failing)
+        original(self, failing, *rest)
 
     async def main(sim):
         s = Scheduler(new_store())
@@ -121,7 +123,7 @@ def test_a_fault_at_any_statement_leaves_no_job_stuck(medium, new_store, monkeyp
             assert (await statuses(s, "j"), len(work.runs), await s.jobs()) == (["SUCCEEDED"], 1, [])
         return struck
 
-    monkeypatch.setattr(SqlTransaction, "__init__", faulty)
+    monkeypatch.setattr(kind, "__init__", faulty)
     for statement in count(1):  # noqa: B007
         if not Simulation(real_stores=True).run(main):
             break

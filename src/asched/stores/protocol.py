@@ -403,6 +403,13 @@ class Transaction(
         """Numbers up to `last` are not given out any more."""
 
 
+async def free_serials(tx: Transaction, prefix: str, count: int) -> list[int]:
+    """`Transaction.free_serials`, where two steps cost no more than one."""
+    keys = {f"{prefix}{number}": number for number in await tx.serials(count)}
+    taken = await tx.taken_keys(keys)
+    return [number for key, number in keys.items() if key not in taken]
+
+
 Operation = Callable[[Transaction], Coroutine[Any, Any, T]]
 """The body of a transaction. See `asched.operations`."""
 

@@ -18,7 +18,7 @@ from asched.operations.unit_of_work import UnitOfWork
 from asched.sim.real_io.drivers import Driver
 from asched.sim.real_io.stacks import Stack, describe
 from asched.stores.memory.store import MemoryStore
-from asched.stores.protocol import Transaction
+from asched.stores.protocol import Transaction, free_serials
 
 _marks = count(1)  # A connection may outlast a simulation, with its marks.
 
@@ -55,6 +55,8 @@ class _RepeatingSerials:
         self._used += count
         self._serials += await self._tx.serials(max(0, self._used - len(self._serials)))
         return self._serials[self._used - count : self._used]
+
+    free_serials = free_serials
 
 
 @dataclass

@@ -18,7 +18,18 @@ from asched.stores.memory.limits import LimitTables
 from asched.stores.memory.nodes import NodeTables
 from asched.stores.memory.packing import Kept, packed, unpacked
 from asched.stores.memory.queue import Queue
-from asched.stores.protocol import Change, DefinitionChange, JobFilter, Lock, Position, Room, T, Versions, Waiting
+from asched.stores.protocol import (
+    Change,
+    DefinitionChange,
+    JobFilter,
+    Lock,
+    Position,
+    Room,
+    T,
+    Versions,
+    Waiting,
+    free_serials,
+)
 
 
 class Tables(NodeTables, ChainAndEventTables, LimitTables, BatchTables):
@@ -48,9 +59,7 @@ class Tables(NodeTables, ChainAndEventTables, LimitTables, BatchTables):
         self.wrote = True
         return range(self._serial - count + 1, self._serial + 1)
 
-    async def free_serials(self, prefix: str, count: int) -> list[int]:
-        keys = {f"{prefix}{number}": number for number in await self.serials(count)}
-        return [number for key, number in keys.items() if key not in self._jobs and key not in self._definitions]
+    free_serials = free_serials
 
     async def skip_serials(self, last: int) -> None:
         self._set("_serial", max(self._serial, last))

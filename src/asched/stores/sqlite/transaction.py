@@ -12,7 +12,7 @@ from msgspec import json
 from asched.base.system_time import system_now
 from asched.core.rows import Entry, JobRow, Lane, Lease, NodeRow, Rank, Wakeup
 from asched.core.rows.limits import limit_key_of
-from asched.stores.protocol import Change, Lock, Position, Room
+from asched.stores.protocol import Change, Lock, Position, Room, free_serials
 from asched.stores.sql.codec import (
     definition_text,
     entry_columns,
@@ -76,10 +76,7 @@ class SqliteTransaction(SqlTransaction):
         last = await self.last_serial()
         return range(last - count + 1, last + 1)
 
-    async def free_serials(self, prefix: str, count: int) -> list[int]:
-        keys = {f"{prefix}{number}": number for number in await self.serials(count)}
-        taken = await self.taken_keys(keys)
-        return [number for key, number in keys.items() if key not in taken]
+    free_serials = free_serials
 
     async def _write_jobs(self, changes: Sequence[Change], entries: Sequence[Entry]) -> None:
         deleted, definitions = [], []
