@@ -9,11 +9,15 @@ from pathlib import Path
 
 import pytest
 import sweep
+from msgspec.structs import replace
 from support import DAY, HOUR, MINUTE, SECOND, T0, Work, logged, statuses
 
 from asched import InvalidValueError, Job, Scheduler, StateError, StoreError
-from asched.core.rows import JobRow
+from asched.core.machine.inputs import Ending, Finish, Offer
+from asched.core.machine.journal import Journal
+from asched.core.rows import Claim, JobRow, Run
 from asched.sim import Simulation, SimulationError, explore
+from asched.sim.checks.invariants import Checker
 
 
 @pytest.mark.parametrize("first", range(0, 300, 50))
@@ -261,3 +265,29 @@ def test_a_node_that_has_just_thawed_is_not_buried_with_the_run_that_it_then_cla
 
     for frozen in range(100, 180):  # noqa: B007
         assert Simulation(seed=seed).run(main) == ["SUCCEEDED"]
+
+
+async def test_a_claim_whose_reply_was_lost_still_takes_its_slot(sim, store):
+    async with Scheduler(store, max_concurrency=1) as s:
+        work = Work(s, lasts=MINUTE)
+        await s.create(*(Job(name, "work", start_date=T0 + MINUTE) for name in "ab"))
+        await sim.advance(seconds=1)
+        sim.lose_replies(s)
+        await sim.advance(hours=1)
+    assert [round(minutes) for minutes in work.at(MINUTE)] == [1, 2]
+
+
+def test_the_checker_accepts_a_backfill_whose_claim_it_never_saw():
+    """On a real store, a commit may go through while its node crashes."""
+
+    def running(year, attempt=1):
+        run = Run(f"run {year}", year, 0, manual=True, attempt=attempt, backfills=True)
+        return replace(idle, claim=Claim(run, f"token {year} {attempt}", "node", 0, node=1))
+
+    checker, idle, offer = Checker(), JobRow(1, "job", "job", 0), Offer("token", 1, "node", 0)
+    checker.see("store", idle, offer, running(2022), Journal(0))
+    checker.see("store", running(2023), Finish("token 2023 1", Ending.DIED), idle, Journal(0))
+    checker.see("store", idle, offer, running(2023, attempt=2), Journal(0))
+    assert checker.violations == []
+    checker.see("store", idle, offer, running(2023), Journal(0))
+    assert checker.violations == ["job 'job' backfilled an occurrence twice, or out of order"]

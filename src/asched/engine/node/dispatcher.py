@@ -335,6 +335,7 @@ class Dispatcher:
         """Makes the attempts in flight agree with the claims that the store has for this node."""
         for job in found.unknown:
             self.runner.start(job)
+            self.wake()
         wanted = {claim.token for claim in found.claims if not claim.stopping}
         for token in [token for token in self.runner.attempts if token not in wanted]:
             self.runner.cancel(token, Ending.STOPPED)

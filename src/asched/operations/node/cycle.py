@@ -102,7 +102,8 @@ async def run_cycle(work: UnitOfWork, node: ClaimingNode, cycle: Cycle, results:
     result.has_changed_definitions, result.has_outbox = versions.has_changed_definitions, versions.has_outbox
     result.is_evicted = versions.nodes is None  # Then it must not claim: nobody would recover its runs if it died.
     claimer = None
-    if cycle.wanted is not None and not result.is_evicted:
+    # Claims that it has only now learnt of take slots that it thought were free. So it claims in its next cycle.
+    if cycle.wanted is not None and not result.is_evicted and not starting:
         if versions.nodes != result.members.version:
             result.members = Members(versions.nodes, await tx.nodes())
         claimer = Claimer(work, node, result.members.nodes, cycle.wanted, versions)

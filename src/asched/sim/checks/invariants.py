@@ -41,6 +41,9 @@ class Checker:
                 problems += self._on_start(key, before, after, journal.now)
             elif isinstance(input, inputs.Finish):
                 problems += _on_finish(before, input, after)
+                if before.claim is not None and before.claim.run.backfills:
+                    # Its claim may have gone unseen, if a real store committed it while its node crashed.
+                    self._backfilled[key] = before.claim.run.scheduled_at
             elif isinstance(input, _REPLANS):
                 self._occurrences.pop(key, None)
             elif isinstance(input, inputs.BeginBackfill):
