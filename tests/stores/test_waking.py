@@ -19,12 +19,12 @@ from asched.stores.throttle import Throttle
 async def test_a_throttle_passes_a_burst_then_keeps_its_pace_and_loses_no_last_call(sim):
     calls, loop = [], asyncio.get_running_loop()
     throttle = Throttle(lambda: calls.append(loop.time()), seconds=1)
-    for _ in range(30):
+    for _ in range(100):
         throttle.ask()
-    assert calls == [0] * 9
+    assert calls == [0] * 33
     await sim.advance(seconds=60)
     throttle.ask()
-    assert calls[9:] == [1, 60]
+    assert calls[33:] == [1, 60]
 
 
 @pytest.mark.parametrize("in_own_transaction", [False, True])

@@ -445,10 +445,11 @@ class Store(Protocol):
     async def write_through(self, connection: object, operation: Operation[T]) -> T:
         """Runs `operation` in the transaction of a caller's connection to the same database, and commits nothing."""
 
-    async def watch(self, on_change: Callable[[], None], on_new_jobs: Callable[[], None]) -> None:
+    async def watch(self, on_change: Callable[[], None], on_new_jobs: Callable[[], None] | None = None) -> None:
         """Calls `on_change` soon after others have written, until it is cancelled.
 
-        If it knows that they have only made jobs, it may call `on_new_jobs` instead.
+        A caller that runs jobs passes `on_new_jobs`, and then hears as soon as can be. The store may call that instead
+        if it knows that they have only made jobs.
         """
 
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
-_BURST = 8
+_BURST = 32
 
 
 class Throttle:

@@ -305,7 +305,7 @@ class Session:
 
     async def _watch(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self.store.watch(self.waiters.wake_all, on_new_jobs=lambda: None))
+            tasks.create_task(self.store.watch(self.waiters.wake_all))
             while self.store.shared:
                 await asyncio.sleep(_LOOK_SECONDS)
                 self.waiters.wake_all()

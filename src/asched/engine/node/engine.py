@@ -123,7 +123,8 @@ class Engine:
         stack.push_async_callback(session.end_calls)
         stack.push_async_callback(dispatcher.sign_off)
         stack.callback(self._reader.close)
-        self._in_background(stack, session.store.watch(dispatcher.reconcile_soon, dispatcher.look_for_due_jobs))
+        on_new_jobs = dispatcher.wake if node.settings.execute else None
+        self._in_background(stack, session.store.watch(dispatcher.reconcile_soon, on_new_jobs))
         self._in_background(stack, housekeeping.keep_purging())
         self._in_background(stack, housekeeping.keep_expiring_starts())
         self._in_background(stack, housekeeping.keep_relinking())

@@ -111,7 +111,7 @@ class StoreLink:
         with self._hold():
             return await self._store.write_through(connection, operation)
 
-    async def watch(self, on_change: Callable[[], None], on_new_jobs: Callable[[], None]) -> None:
+    async def watch(self, on_change: Callable[[], None], on_new_jobs: Callable[[], None] | None = None) -> None:
         loop = asyncio.get_running_loop()
 
         def notify() -> None:

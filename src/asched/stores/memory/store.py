@@ -76,5 +76,5 @@ class MemoryStore:
             "The memory store cannot share a transaction. Use a SQLite file, or leave out connection."
         )
 
-    async def watch(self, on_change: Callable[[], None], on_new_jobs: Callable[[], None]) -> None:
+    async def watch(self, on_change: Callable[[], None], on_new_jobs: Callable[[], None] | None = None) -> None:
         """Nobody else writes here."""

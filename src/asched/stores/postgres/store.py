@@ -115,9 +115,10 @@ class PostgresStore:
     async def write_through(self, connection: object, operation: Operation[T]) -> T:
         return await run_on_callers_connection(connection, self._url, self._meta["identity"], operation)
 
-    async def watch(self, on_change: Callable[[], None], on_new_jobs: Callable[[], None]) -> None:
+    async def watch(self, on_change: Callable[[], None], on_new_jobs: Callable[[], None] | None = None) -> None:
         """It polls too, since notices do not pass a pooler, and are lost while the listener reconnects."""
-        changed, made = Throttle(on_change, _BETWEEN_WAKES), Throttle(on_new_jobs, _BETWEEN_WAKES)
+        changed = Throttle(on_change, _BETWEEN_WAKES)
+        made = Throttle(on_new_jobs or (lambda: None), _BETWEEN_WAKES)
 
         def hear(_db: object, _pid: int, _channel: str, notice: str) -> None:
             if not notice.startswith(self._name):

@@ -84,5 +84,5 @@ class BlockingSqliteStore:
         finally:
             db.row_factory = row_factory
 
-    async def watch(self, on_change: Callable[[], None], on_new_jobs: Callable[[], None]) -> None:
+    async def watch(self, on_change: Callable[[], None], on_new_jobs: Callable[[], None] | None = None) -> None:
         """A blocking call that waits looks for itself."""

@@ -17,18 +17,19 @@ _BETWEEN_LOOKS = 0.005
 
 
 class Looks:
-    """Ten times a second. On Linux also at once when the WAL is written to, which the kernel tells of.
+    """Ten times a second. On Linux also `at_once` when the WAL is written to, which the kernel tells of.
 
     A commit shows only once its pages are synced, so such a look is followed by others, ever further apart.
     """
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, *, at_once: bool) -> None:
         self._loop = asyncio.get_running_loop()
         self._pause = POLL_SECONDS
         self._is_time = asyncio.Event()
         self._throttle = Throttle(self._look_now, _BETWEEN_LOOKS)
+        self._resting: asyncio.TimerHandle | None = None
         self._inotify: Inotify | None = None
-        if sys.platform == "linux":
+        if sys.platform == "linux" and at_once:
             with suppress(OSError):  # A user may have only so many of these.
                 self._inotify = Inotify()
                 self._inotify.add_watch(f"{os.path.realpath(path)}-wal", Mask.MODIFY)
@@ -39,7 +40,7 @@ class Looks:
             self._loop.add_reader(self._inotify.fd, self._written, self._inotify)
 
     def _written(self, inotify: "Inotify") -> None:
-        self._loop.remove_reader(inotify.fd)  # Until the next look, or each page would wake the loop.
+        self._loop.remove_reader(inotify.fd)  # Or each page would wake the loop.
         self._throttle.ask()
 
     def _look_now(self) -> None:
@@ -47,7 +48,7 @@ class Looks:
             os.read(self._inotify.fd, 4_096)
         self._pause = _PAUSE_WHEN_BUSY if self._throttle.is_busy else _FIRST_PAUSE
         self._is_time.set()
-        self._listen()
+        self._resting = self._loop.call_later(_FIRST_PAUSE, self._listen)  # The rest of that commit is no news.
 
     async def wait(self) -> None:
         timer = self._loop.call_later(self._pause, self._is_time.set)
@@ -60,6 +61,8 @@ class Looks:
 
     def close(self) -> None:
         self._throttle.cancel()
+        if self._resting is not None:
+            self._resting.cancel()
         if self._inotify is not None:
             self._loop.remove_reader(self._inotify.fd)
             with suppress(RuntimeError):  # The interpreter is ending.

@@ -70,13 +70,13 @@ class SqliteStore:
         with explained(self._path):
             return await run_on_callers_connection(connection, self._path, operation)
 
-    async def watch(self, on_change: Callable[[], None], on_new_jobs: Callable[[], None]) -> None:
+    async def watch(self, on_change: Callable[[], None], on_new_jobs: Callable[[], None] | None = None) -> None:
         if self._read_only is not None:
             return  # A client that waits looks again each second anyway.
         # The writer is not told of its own commits, which is what a node wants.
         connection = self._writer if self._writer.is_open else self._reader
         seen = None
-        with closing(Looks(self._path)) as looks:
+        with closing(Looks(self._path, at_once=on_new_jobs is not None)) as looks:
             while True:
                 with suppress(sqlite3.Error, StoreError):  # Whoever needs the store reports its trouble.
                     if (version := await connection.data_version()) != seen:
