@@ -266,9 +266,7 @@ class Dispatcher:
         settings, attempts = self._node.settings, self.runner.attempts
         wanted, known, rewind = None, None, False
         if settings.execute and not self.is_leaving and self._claims_from is None:
-            slots = settings.max_concurrency - len(attempts)
-            if not 0 <= slots <= BATCH:
-                slots = 0 if slots < 0 else BATCH
+            slots = max(0, min(BATCH, settings.max_concurrency - len(attempts)))
             workers = FreeWorkers(self._node.registry.pools, self.runner.workers.free.copy())
             quiet_until = None if self._has_news else self._quiet_until
             wanted = Wanted(slots, workers, not self.runner.suspects, self._classes, self._was_overtaken, quiet_until)
