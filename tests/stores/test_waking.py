@@ -36,6 +36,7 @@ async def test_a_commit_wakes_a_node_on_sqlite_without_the_poll(tmp_path, monkey
         with closing(sqlite3.connect(path)) as db, db:
             client.sync.submit("work", connection=db if in_own_transaction else None)
 
+    monkeypatch.setattr(looks, "POLL_SECONDS_WITH_NOTICES", 3_600)
     monkeypatch.setattr(looks, "POLL_SECONDS", 3_600)
     monkeypatch.setattr(looks, "_FIRST_PAUSE", 0.5)  # Fewer looks follow, so the next job needs a notice too.
     async with Scheduler(path, lease=3_600 * SECOND) as node:
@@ -45,6 +46,18 @@ async def test_a_commit_wakes_a_node_on_sqlite_without_the_poll(tmp_path, monkey
             await asyncio.to_thread(submit)
             assert await soon(lambda count=count: len(work.runs) == count)
     client.sync.close()
+
+
+async def test_a_node_that_writes_hard_still_hears_of_a_stop(tmp_path, monkeypatch):
+    monkeypatch.setattr(looks, "_MANY_WRITES", 0)
+    monkeypatch.setattr(looks, "_MANY_WRITES_A_SECOND", 0)
+    node = Scheduler(tmp_path / "jobs.db")
+    work = Work(node, lasts=3_600 * SECOND)
+    async with node, Client(tmp_path / "jobs.db") as client:
+        name = await client.submit("work")
+        await soon(lambda: work.runs)
+        await client.stop_job(name)
+        assert await soon(lambda: work.runs[0].cancelled)
 
 
 async def test_sqlite_is_still_polled_when_the_kernel_gives_no_watch(tmp_path, monkeypatch):

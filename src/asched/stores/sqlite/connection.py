@@ -44,6 +44,7 @@ class Connection:
         self._calls: deque[QueuedCall[Any]] = deque()
         self._opening: asyncio.Task[aiosqlite.Connection] | None = None
         self._db: aiosqlite.Connection | None = None
+        self.transactions = 0
 
     @property
     def is_open(self) -> bool:
@@ -79,6 +80,7 @@ class Connection:
         """SQLite locks no rows, so `patience` has no use here."""
         db, call = self._db or await self.open(), QueuedCall(operation)
         self._calls.append(call)
+        self.transactions += 1
         with explained(self._path):
             try:
                 await db.commit()

@@ -76,7 +76,7 @@ class SqliteStore:
         # The writer is not told of its own commits, which is what a node wants.
         connection = self._writer if self._writer.is_open else self._reader
         seen = None
-        with closing(Looks(self._path, at_once=on_new_jobs is not None)) as looks:
+        with closing(Looks(self._path, lambda: self._writer.transactions, at_once=on_new_jobs is not None)) as looks:
             while True:
                 with suppress(sqlite3.Error, StoreError):  # Whoever needs the store reports its trouble.
                     if (version := await connection.data_version()) != seen:
