@@ -50,10 +50,10 @@ parent.join()
 WHILE_THE_NODE_WAITS_FOR_THE_FORKING_THREAD = """
 from asched.stores.sqlite.workers import Writer
 
-waiting, wait = threading.Event(), Writer._wait_to_begin
+waiting, try_to_begin = threading.Event(), Writer._try_to_begin
 db = sqlite3.connect(sys.argv[1])
 db.execute("BEGIN IMMEDIATE")
-Writer._wait_to_begin = lambda self: (waiting.set(), wait(self))
+Writer._try_to_begin = lambda self: waiting.set() or try_to_begin(self)
 parent = threading.Thread(target=lambda: s.sync.submit(work, name="parent", enabled=False))
 parent.start()
 waiting.wait()
