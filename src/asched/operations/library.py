@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
-from asched.core.definitions.linking import Library, actions_in, named_in, names_in
+from asched.core.definitions.linking import Library, actions_in, named_in, naming_key
 from asched.core.rows import AnySpec, DefinitionRow, JobRow, JobSpec
 from asched.operations.unit_of_work import Reading, UnitOfWork
 from asched.stores.protocol import Lock, Transaction
@@ -27,7 +27,7 @@ async def library_for(
     definitions: dict[str, DefinitionRow] = {}
     defaults: dict[str, JobSpec] = {}
     missing: list[list[str]] = []
-    queue = list({names_in(spec): spec for spec in specs}.values())  # Of many jobs, most name the same things.
+    queue = list({naming_key(spec): spec for spec in specs}.values())  # Of many jobs, most name the same things.
     for row in rows:
         definitions[row.key] = row
         queue.append(row.spec)

@@ -71,7 +71,8 @@ class UnitOfWork(Reading):
     def _record(
         self, stored: JobRow | None, before: JobRow, input: Input, after: JobRow | None, journal: Journal
     ) -> None:
-        key, self.is_unsaved = before.key, True
+        self.is_unsaved = True
+        key = before.key
         if key in self._changes:
             stored = self._changes[key][0]
         self._changes[key] = (stored, after)

@@ -76,7 +76,7 @@ def named_in(spec: AnySpec) -> list[list[str]]:
     return wanted
 
 
-def names_in(spec: AnySpec) -> Hashable:
+def naming_key(spec: AnySpec) -> Hashable:
     """Two specs for which this is equal name the same things."""
     return (spec.job_action, _names_in_a_job(spec)) if isinstance(spec, JobSpec) else spec
 

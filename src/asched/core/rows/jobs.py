@@ -119,7 +119,7 @@ class JobRow(Row, frozen=True):
 
     @property
     def repeats(self) -> bool:
-        return self.spec.repeat_interval is not None or (self.spec.event is not None and self.step is None)
+        return self.spec.repeat_interval is not None or self.is_handler
 
     @property
     def at_failure_limit(self) -> bool:

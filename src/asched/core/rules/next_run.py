@@ -212,7 +212,7 @@ def next_start(job: JobRow) -> int | None:
         return job.retry.due if limit is None else min(job.retry.due, limit)
     if job.spec.max_runs is not None and out_of_runs(job):
         return None
-    if job.spec.event is not None and job.step is None and job.next_at is not None:
+    if job.is_handler and job.next_at is not None:
         return max(job.inbox[0].at, job.backoff_at or 0) if job.inbox else job.next_at + 1
     if job.backoff_at is not None:
         return job.backoff_at

@@ -175,7 +175,8 @@ class VirtualLoop(WatchingLoop):
     @contextmanager
     def hold(self, hold: object = None) -> Iterator[None]:
         """Keeps time still. The calls that the block makes need no watching then, and may overlap."""
-        hold, self.has_left_the_loop = hold or object(), True
+        self.has_left_the_loop = True
+        hold = hold or object()
         outer = _HOLD.get()
         self._holds[hold] = OWNER.get(None)
         _HOLD.set(hold)
@@ -232,7 +233,8 @@ class VirtualLoop(WatchingLoop):
         return _HOLD.get() in self._holds
 
     def run_in_executor(self, executor: Any, func: Callable[[*Ts], Any], *args: *Ts) -> asyncio.Future[Any]:
-        hold, self.has_left_the_loop = ThreadHold(), True
+        self.has_left_the_loop = True
+        hold = ThreadHold()
         if executor is None or type(executor) is ThreadPoolExecutor:
             future = super().run_in_executor(executor, partial(_call_with_hold, hold, partial(func, *args)))
         else:  # It may have to pickle the function.

@@ -113,10 +113,9 @@ class SqliteTransaction(SqlTransaction):
                 line, place = (new.lane, new.rank), (new.due, new.id)
                 if line not in joined or place < joined[line]:
                     joined[line] = place
-        if left:
-            for part in json_parts((lane_text(lane), rank) for lane, rank in left):
-                await self._write("delete_heads", queues=part)
-                await self._write("insert_heads", queues=part)
+        for part in json_parts((lane_text(lane), rank) for lane, rank in left):
+            await self._write("delete_heads", queues=part)
+            await self._write("insert_heads", queues=part)
         await self._insert("advance_heads", [(lane_text(lane), int(rank), *at) for (lane, rank), at in joined.items()])
 
     async def due_jobs(self, now: int, room: Room, limit: int, last: Rank = Rank.PRIORITY_5) -> list[JobRow]:
