@@ -59,8 +59,7 @@ def evaluate(expression: str, *, at: datetime | None = None, timezone: str | tzi
     """What a date expression gives at `at` (default: now), whether or not that is in the future."""
     now = World.current.clock.instant() if at is None else to_instant(checks.moment("at", at))
     zone = zone_named(zone_name(timezone))
-    value = parse_expression(plain(checks.text("expression", expression))).value_at(now, zone)
-    return None if value is None else to_datetime(value).astimezone(zone.info)
+    return parse_expression(plain(checks.text("expression", expression))).date_at(now, zone)
 
 
 def _named(schedules: Mapping[str, str] | Sequence[Schedule] | None) -> tuple[Named, ...]:

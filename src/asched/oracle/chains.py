@@ -8,15 +8,17 @@ from typing import Any, TypeVar
 
 from asched import Chain, InvalidValueError, Job, NotFoundError, Rule, Step
 from asched.base.names import key_of
+from asched.core.chains.rules import parse_action, parse_condition
 from asched.errors import suggest
 from asched.oracle import values
 from asched.oracle.base import Package
 from asched.oracle.error_codes import UNKNOWN_ATTRIBUTE, UNKNOWN_STEP, numbered
 from asched.oracle.jobs import event_name
+from asched.oracle.overloads import overloaded
 from asched.oracle.values import identifier, identifiers, is_null
 
 Member = TypeVar("Member", Step, Rule)
-_STEP_ATTRIBUTES = ("pause", "pause_before", "skip", "restart_on_failure", "timeout")
+_STEP_ATTRIBUTES = ("pause", "pause_before", "skip", "restart_on_failure", "restart_on_recovery", "timeout")
 
 
 def _add_or_replace(members: Sequence[Member], new: Member) -> list[Member]:
@@ -42,6 +44,10 @@ def _matcher(members: Sequence[Member], names: str, what: str) -> Callable[[Memb
                 f"The chain has no {what} named {name!r}.{hint}", code=UNKNOWN_STEP if what == "step" else None
             )
     return lambda member: key_of(member.name or "") in map(key_of, wanted)
+
+
+def _steps_named_by(rules: Sequence[Rule]) -> set[str]:
+    return {key for rule in rules for key in parse_condition(rule.condition).steps | parse_action(rule.action).steps}
 
 
 def _unused_rule_name(rules: Sequence[Rule]) -> str:
@@ -77,6 +83,7 @@ class Chains(Package):
         await self._define(chain_name, Step(identifier(step_name), identifier(program_name)), connection)
 
     @numbered
+    @overloaded
     async def define_chain_event_step(
         self,
         chain_name: str,
@@ -184,9 +191,13 @@ class Chains(Package):
     async def drop_chain_step(
         self, chain_name: str, step_name: str, force: bool = False, *, connection: object = None
     ) -> None:
+        """As in Oracle, the chain is disabled if a rule still names the step. A run in flight goes on."""
+
         def change(chain: Chain) -> Mapping[str, Any]:
             is_named = _matcher(chain.steps, step_name, "step")
-            return {"steps": [step for step in chain.steps if not is_named(step)]}
+            steps = [step for step in chain.steps if not is_named(step)]
+            is_whole = _steps_named_by(chain.rules or ()) <= {key_of(step.name) for step in steps}
+            return {"steps": steps, "enabled": chain.enabled and is_whole}
 
         await self._modify(chain_name, Chain, change, connection)
 

@@ -11,6 +11,7 @@ from asched.errors import brief
 from asched.oracle import values
 from asched.oracle.error_codes import JOB_FAILED, NOT_IN_JOB_QUEUE, numbered
 from asched.oracle.reading import Reader
+from asched.oracle.unused import check_harmless
 
 PREFIX = "DBMS_JOB$_"
 MAX_FAILURES = 16
@@ -47,6 +48,20 @@ def _interval(value: Interval) -> Interval:
     return None if values.is_null(value) or str(value).strip().upper() == "NULL" else value
 
 
+def name_of(job: object) -> str:
+    number = values.number("job", job)
+    if isinstance(number, bool) or not isinstance(number, int) or not 0 <= number < 10**18:
+        raise InvalidValueError(f"job={brief(job)} is not a job number. Pass what submit returned.")
+    return f"{PREFIX}{number}"
+
+
+def _check_no_parse(no_parse: object) -> None:
+    if not isinstance(values.flag("no_parse", no_parse), bool | None):
+        raise InvalidValueError(
+            f"no_parse is a {type(no_parse).__name__}, and must be a flag. A connection goes by keyword: connection=."
+        )
+
+
 class DbmsJob:
     """A call that is given a `connection` commits or rolls back with it, as in Oracle."""
 
@@ -65,15 +80,12 @@ class DbmsJob:
         return at
 
     async def _job(self, job: int, connection: object = None) -> JobInfo:
-        number = values.number("job", job)
-        if isinstance(number, bool) or not isinstance(number, int):
-            raise InvalidValueError(f"job={brief(job)} is not a job number. Pass what submit returned.")
         with suppress(NotFoundError):
-            found = await self._reader.get_job(f"{PREFIX}{number}", connection)
+            found = await self._reader.get_job(name_of(job), connection)
             if not found.deferred_drop:  # A job that was removed while it ran counts as gone.
                 return found
         raise NotFoundError(
-            f"Job number {number} is not in the job queue. user_jobs() lists those that are.", code=NOT_IN_JOB_QUEUE
+            f"Job number {job} is not in the job queue. user_jobs() lists those that are.", code=NOT_IN_JOB_QUEUE
         )
 
     @numbered
@@ -82,21 +94,50 @@ class DbmsJob:
         what: Action,
         next_date: Date = None,
         interval: Interval = None,
-        connection: object = None,
-        *,
-        no_parse: bool = False,
+        no_parse: bool | str = False,
         instance: int = 0,
         force: bool = False,
+        *,
+        connection: object = None,
         **attributes: Any,
     ) -> int:
         """Returns the job's number. With `connection`, the job exists only if that commits.
 
         `attributes` are those of a `Job`, such as `arguments`. The task's defaults go before Oracle's.
         """
-        values.refuse_given(no_parse=no_parse or None, instance=instance or None, force=force or None)
+        check_harmless(instance=instance)
+        _check_no_parse(no_parse)
+        name = await self._scheduler.generate_job_name(PREFIX, connection=connection)
+        await self._submit(name, what, next_date, interval, connection, attributes)
+        return int(name.removeprefix(PREFIX))
+
+    @numbered
+    async def isubmit(
+        self,
+        job: int,
+        what: Action,
+        next_date: Date = None,
+        interval: Interval = None,
+        no_parse: bool | str = False,
+        *,
+        connection: object = None,
+        **attributes: Any,
+    ) -> None:
+        """As `submit`, with a number of your choice."""
+        _check_no_parse(no_parse)
+        await self._submit(name_of(job), what, next_date, interval, connection, attributes)
+
+    async def _submit(
+        self,
+        name: str,
+        what: Action,
+        next_date: Date,
+        interval: Interval,
+        connection: object,
+        attributes: dict[str, Any],
+    ) -> None:
         action = values.action("what", what)
         start = self._date(next_date)
-        name = await self._scheduler.generate_job_name(PREFIX, connection=connection)
         bare = Job(name, action, arguments=attributes.get("arguments", ()), enabled=False)
         from_task = await self._reader.in_effect(bare, connection)
         defaults: dict[str, Any] = {"timezone": self._scheduler.timezone}
@@ -112,7 +153,6 @@ class DbmsJob:
             connection=connection,
             **defaults | attributes,
         )
-        return int(name.removeprefix(PREFIX))
 
     @numbered
     async def broken(self, job: int, broken: bool | str, next_date: Date = None, *, connection: object = None) -> None:
@@ -158,10 +198,13 @@ class DbmsJob:
         what: Action | None = None,
         next_date: Date = None,
         interval: Interval = None,
+        instance: int | None = None,
+        force: bool = False,
         *,
         connection: object = None,
     ) -> None:
         """A parameter that is `None` changes nothing. The text 'NULL' clears the interval."""
+        check_harmless(instance=instance)
         found = await self._job(job, connection)
         attributes: dict[str, Any] = {}
         if not values.is_null(what):

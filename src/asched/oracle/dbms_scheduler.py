@@ -12,11 +12,14 @@ from asched.oracle import values
 from asched.oracle.base import STOP_ON_FIRST_ERROR
 from asched.oracle.chains import Chains
 from asched.oracle.error_codes import JOB_IS_RUNNING, numbered
-from asched.oracle.jobs import Jobs, check_defined
+from asched.oracle.jobs import Jobs, check_defined, event_name
+from asched.oracle.overloads import overloaded
+from asched.oracle.unused import UNUSED, check_harmless
 from asched.oracle.values import identifier, is_null
 
 # For each attribute that names a type: the kind that has it, and the attribute that the type follows from.
 _TYPE_ATTRIBUTES = {"job_type": (Job, "job_action"), "program_type": (Program, "program_action")}
+_OF_PROGRAMS_JOBS = ("max_runs", "max_failures", "max_run_duration", "schedule_limit")  # Here only a job has these.
 
 
 class DbmsScheduler(Jobs, Chains):
@@ -53,9 +56,16 @@ class DbmsScheduler(Jobs, Chains):
         self, name: str, attribute: str, value: Any, value2: Any = None, *, connection: object = None
     ) -> None:
         """Takes a value, or Oracle's text for it. Empty text unsets the attribute."""
-        values.refuse_given(value2=value2)
         key = str(attribute).strip().lower()
+        if key == "event_spec":
+            key, value, value2 = "event", event_name(value, value2), None
+        values.refuse_given(value2=value2)
         found = await self._reader.get(identifier(name), connection)
+        if key in UNUSED:
+            check_harmless(**{key: value})
+            return
+        if isinstance(found, Program) and key in _OF_PROGRAMS_JOBS and is_null(value):
+            return
         if key in _TYPE_ATTRIBUTES:
             kind, action_attribute = _TYPE_ATTRIBUTES[key]
             if isinstance(found, kind):
@@ -160,9 +170,7 @@ class DbmsScheduler(Jobs, Chains):
         max_concurrency: int | str | None = None,
         connection: object = None,
     ) -> None:
-        values.refuse_given(
-            resource_consumer_group=resource_consumer_group, service=service, logging_level=logging_level
-        )
+        check_harmless(resource_consumer_group=resource_consumer_group, service=service, logging_level=logging_level)
         given = values.read_all(
             self._scheduler, log_history=log_history, comments=comments, max_concurrency=max_concurrency
         )
@@ -178,6 +186,7 @@ class DbmsScheduler(Jobs, Chains):
             )
 
     @numbered
+    @overloaded
     async def create_window(
         self,
         window_name: str,
@@ -192,10 +201,8 @@ class DbmsScheduler(Jobs, Chains):
         schedule_name: str | None = None,
         connection: object = None,
     ) -> None:
-        priority = None if str(window_priority).strip().upper() == "LOW" else window_priority
-        values.refuse_given(
-            resource_plan=resource_plan, window_priority=priority, **{"end_date for a window": end_date}
-        )
+        check_harmless(resource_plan=resource_plan, window_priority=window_priority)
+        values.refuse_given(**{"end_date for a window": end_date})
         if not is_null(schedule_name):
             values.refuse_given(**{"repeat_interval beside schedule_name": repeat_interval})
             repeat_interval = f'"{identifier(schedule_name)}"'

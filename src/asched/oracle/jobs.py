@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from asched import UNDEFINED, Chain, FailureLimitError, InvalidValueError, Job, NotFoundError, Program, StateError
+from asched import UNDEFINED, Chain, FailureLimitError, InvalidValueError, Job, Program, StateError
 from asched.core.definitions.attributes import check_attribute_names
 from asched.core.definitions.value_types import Action
 from asched.errors import brief
@@ -20,6 +20,8 @@ from asched.oracle.error_codes import (
     UNDEFINED_ARGUMENT,
     numbered,
 )
+from asched.oracle.overloads import overloaded
+from asched.oracle.unused import UNUSED, check_harmless
 from asched.oracle.values import identifier, is_null
 
 logger = logging.getLogger("asched")
@@ -45,10 +47,7 @@ class Jobs(Package):
         wants_chain = values.action_type(what, given) == "CHAIN"
         is_chain = isinstance(action, Chain)
         if isinstance(action, str):
-            try:
-                is_chain = isinstance(await self._reader.get(action, connection), Chain)
-            except NotFoundError:
-                is_chain = False
+            is_chain = await self._reader.is_chain(action, connection)
         if wants_chain != is_chain:
             raise InvalidValueError(
                 f"{what}={brief(given)} does not fit the action, which is {'a' if is_chain else 'no'} chain. "
@@ -56,6 +55,7 @@ class Jobs(Package):
             )
 
     @numbered
+    @overloaded
     async def create_job(
         self,
         job_name: str,
@@ -81,6 +81,7 @@ class Jobs(Package):
         **attributes: Any,
     ) -> None:
         """Takes any other attribute of a `Job` too. What is left out is the task's default, or else Oracle's."""
+        check_harmless(**{name: attributes.pop(name) for name in UNUSED & attributes.keys()})
         check_attribute_names(Job, attributes)
         if str(job_style).strip().upper() not in ("REGULAR", "LIGHTWEIGHT"):
             values.refuse_given(job_style=job_style)

@@ -9,8 +9,9 @@ from typing import Any, TypeVar, TypeVarTuple
 
 from asched import Client, Job, JobClass, JobInfo
 from asched.api.base import checked_name
+from asched.base.names import key_of
 from asched.core.definitions.kinds import Definition
-from asched.core.rows import JobSpec
+from asched.core.rows import ChainSpec, JobSpec
 from asched.operations.library import library_for
 from asched.operations.queries import definitions, jobs
 from asched.operations.unit_of_work import Reading
@@ -35,6 +36,9 @@ class Reader:
     async def get(self, name: str, connection: object) -> Definition:
         return await self._read(connection, definitions.get, checked_name(name))
 
+    async def is_chain(self, name: str, connection: object) -> bool:
+        return await self._read(connection, _is_chain, key_of(name.strip()))
+
     async def get_job(self, name: str, connection: object) -> JobInfo:
         return await self._read(connection, jobs.get_job, checked_name(name))
 
@@ -50,6 +54,11 @@ class Reader:
     async def in_effect(self, job: Job, connection: object) -> JobSpec:
         """What `job` would have if it were made now, with its task's defaults filled in."""
         return await self._read(connection, _linked, job.name, self._scheduler._registry.stored(job).spec)
+
+
+async def _is_chain(reading: Reading, key: str) -> bool:
+    row = (await reading.tx.definitions([key])).get(key)
+    return row is not None and isinstance(row.spec, ChainSpec)
 
 
 async def _linked(reading: Reading, name: str, written: object) -> JobSpec:

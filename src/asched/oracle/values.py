@@ -19,10 +19,11 @@ from asched.core.definitions.kinds import KINDS
 from asched.core.definitions.text import read_date, read_duration
 from asched.core.definitions.value_types import ValueType
 from asched.errors import brief
+from asched.oracle.bodies import calls_in
 from asched.oracle.error_codes import UNKNOWN_ATTRIBUTE
 
 MAX_ARGUMENTS = 255
-_ACTION_TYPES = (
+ACTION_TYPES = (
     "STORED_PROCEDURE",
     "PLSQL_BLOCK",
     "EXECUTABLE",
@@ -32,7 +33,8 @@ _ACTION_TYPES = (
     "CHAIN",
 )
 IN_SYS = re.compile(r'^\s*"?SYS"?\.', re.IGNORECASE)
-_CALL = re.compile(r"\s*([^\s;()]+)\s*(?:\(\s*\))?\s*;?\s*")
+_DOTTED = re.compile(r'(?:"[^"]+"|[^".]+)(?:\.(?:"[^"]+"|[^".]+))+')
+_CALL = re.compile(r"\s*+((?:(?!/\*)[^\s;()])++)\s*+(?:\(\s*\))?\s*+;?\s*")
 _CODE = re.compile(
     r"[;(]|:=|^\s*(?:BEGIN|DECLARE|CALL|EXEC|EXECUTE|SELECT|INSERT|UPDATE|DELETE|MERGE)\s", re.IGNORECASE
 )
@@ -46,7 +48,10 @@ def is_null(value: object) -> bool:
 
 def identifier(value: Any) -> Any:
     """The name without its quotes, and without the schema SYS, where Oracle keeps classes and windows."""
-    return IN_SYS.sub("", value).strip().strip('"') if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    name = IN_SYS.sub("", value).strip()
+    return name.replace('"', "") if _DOTTED.fullmatch(name) else name.strip('"')
 
 
 def identifiers(value: Any, each_as: Callable[[str], Any] = identifier) -> list[Any]:
@@ -78,7 +83,7 @@ def position(what: str, value: object, low: int = 1) -> int:
 
 
 def interval(what: str, value: object) -> Any:
-    """`+00 01:30:00`, `INTERVAL '90' MINUTE` or `90m`."""
+    """`+00 01:30:00`, `INTERVAL '90' MINUTE`, `TO_DSINTERVAL('0 01:30:00')` or `90m`."""
     if not isinstance(value, str):
         return value
     if found := _DAY_TO_SECOND.fullmatch(value.strip()):
@@ -106,17 +111,19 @@ def date(scheduler: Client, what: str, value: object) -> Any:
         try:
             return evaluate(value, at=scheduler.now(), timezone=scheduler.timezone)
         except InvalidValueError as error:
-            problem = str(error).replace("repeat_interval", what, 1)
-            raise InvalidValueError(f"{problem}\nFor another zone, write '2030-01-31 02:00 Europe/Paris'.") from None
+            raise InvalidValueError(str(error).replace("repeat_interval", what, 1)) from None
     return read_date(what, value, scheduler.timezone, scheduler.now())
 
 
 def action(what: str, value: object) -> Any:
-    """The name of a task. It may be written as a call with no arguments."""
+    """The name of a task. It may be written as a call with no arguments, also within a block."""
     if not isinstance(value, str):
         return value
     if found := _CALL.fullmatch(value):
         return identifier(found[1])
+    calls = calls_in(value)
+    if calls is not None and len(calls) == 1 and not calls[0].arguments and (";" in value or "/*" in value):
+        return identifier(".".join(calls[0].name))
     if _CODE.search(value):
         raise InvalidValueError(
             f"{what}={brief(value)} is PL/SQL, which asched does not run. Write it as a Python function, register "
@@ -127,8 +134,8 @@ def action(what: str, value: object) -> Any:
 
 def action_type(what: str, value: object) -> str:
     typed = "_".join(str(value).upper().split())
-    if typed not in _ACTION_TYPES:
-        raise InvalidValueError(f"{what}={brief(value)} is not allowed. Pass one of {', '.join(_ACTION_TYPES)}.")
+    if typed not in ACTION_TYPES:
+        raise InvalidValueError(f"{what}={brief(value)} is not allowed. Pass one of {', '.join(ACTION_TYPES)}.")
     return typed
 
 

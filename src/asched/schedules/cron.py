@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from asched.errors import InvalidValueError, brief, suggest
 from asched.schedules.calendar import patterns
 from asched.schedules.calendar.parser import EVERY_WEEK, MONTHS, WEEKDAYS, Weekday
 from asched.schedules.days import Days, months, new_year, nth, recurring, weekday
+from asched.schedules.expression.formats import DAY_NAMES, MONTH_NAMES
 from asched.schedules.scanner import Scanner
 from asched.schedules.series import EveryShowingSeries, WallClockSeries
-from asched.schedules.zones import Zone
+from asched.schedules.zones import Zone, zone_name, zone_named
 
 _MACROS = {
     "@yearly": "0 0 1 1 *",
@@ -26,9 +27,12 @@ _SUNDAY_FIRST = (WEEKDAYS[6], *WEEKDAYS[:6])
 _SATURDAY = WEEKDAYS.index("SAT")
 # Blanks separate fields, unless they are next to a comma, or on both sides of a dash or a slash.
 _FIELD = re.compile(r"(?:\s*,\s*|\s+[/-]\s+|\S)+")
+_DIGITS = re.compile("[0-9]+")
 _LETTERS = re.compile("[A-Za-z]{3,}")
 _LAST = re.compile("[Ll](?![A-VX-Za-vx-z])")  # The only letter that may follow it is W.
 _NEAREST = re.compile("[Ww]")
+_FULL_NAMES = (*DAY_NAMES, *MONTH_NAMES, "WEDS")
+ZONE_PREFIX = re.compile(r"""\s*(?:CRON_)?TZ\s*=\s*["']?([^\s"']+)["']?\s+(?=[0-9*?@])""", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +45,7 @@ class Cron:
     weekdays: Sequence[Weekday]
     either_day: bool  # Whether a day need match only one of the two day fields.
     has_wildcard_time: bool  # Whether the minute or the hour starts with `*`, which matters when the clocks change.
+    zone: str | None = None  # From CRON_TZ. It goes before the zone of the job.
 
     @cached_property
     def days(self) -> Days:
@@ -58,6 +63,8 @@ class Cron:
 
     def series(self, start: int, zone: Zone) -> WallClockSeries:
         kind = EveryShowingSeries if self.has_wildcard_time else WallClockSeries
+        if self.zone is not None:
+            zone = zone_named(self.zone)
         return kind(days=self.days, zone=zone, start=start, times_on=lambda day: self.times)
 
 
@@ -76,6 +83,9 @@ def _nearest_weekdays(year: int, numbers: Sequence[int]) -> int:
 
 
 def parse_cron(text: str) -> Cron:
+    if prefix := ZONE_PREFIX.match(text):
+        line = " " * prefix.end() + text[prefix.end() :]  # The blanks keep the places that errors point at.
+        return replace(parse_cron(line), zone=zone_name(prefix[1]))
     parser = _Parser(text)
     fields = list(_FIELD.finditer(text))
     if fields[0][0].startswith("@"):
@@ -231,8 +241,17 @@ class _Parser(Scanner):
         else:  # The range wraps around. Sunday is both 0 and 7, and must be counted once.
             top = 6 if names is _SUNDAY_FIRST else high
             values = [*range(first, top + 1), *range(low, last + 1)]
-        step = self.number(1, high + 1, "a step") if self._take_in_field("/") else 1
-        return values[::step]
+        return values[:: self._step(high + 1)] if self._take_in_field("/") else values
+
+    def _step(self, longest: int) -> int:
+        digits = _DIGITS.match(self.text, self.position)
+        if digits is not None and int(digits[0]) > longest:
+            raise self.expected(
+                f"a step from 1 to {longest}",
+                " Cron counts anew in each hour, day or month, so it would use only the first value. "
+                "For a longer interval, pass a timedelta or calendar text with INTERVAL.",
+            )
+        return self.number(1, longest, "a step")
 
     def _value(self, low: int, high: int, what: str, names: Sequence[str]) -> int:
         letters = _LETTERS.match(self.text, self.position)
@@ -243,4 +262,7 @@ class _Parser(Scanner):
             name = word[:-1]  # As in friL. The L is left for `_weekdays` to read.
             self.position += len(name)
             return names.index(name)
+        if word[:3] in names and any(name.startswith(word) for name in _FULL_NAMES):
+            self.match(_LETTERS)
+            return low + names.index(word[:3])
         return low + names.index(self.keyword(names, what))

@@ -170,7 +170,8 @@ def _cron(cron: Cron) -> list[str]:
     days = _cron_days(cron)
     if hours and not days:
         days = "every day"
-    return [*times, days, _phrase("in", _unless_all(cron.months, 12), _month)]
+    zone = "" if cron.zone is None else f"by the clock of {cron.zone}"
+    return [*times, days, _phrase("in", _unless_all(cron.months, 12), _month), zone]
 
 
 def _cron_days(cron: Cron) -> str:

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from asched.errors import InvalidValueError, brief
 from asched.schedules.calendar.parser import Rule, parse_calendar
-from asched.schedules.cron import Cron, parse_cron
+from asched.schedules.cron import ZONE_PREFIX, Cron, parse_cron
 from asched.schedules.expression import Expression, parse_expression
 from asched.schedules.scanner import check_length
 
@@ -38,6 +38,8 @@ def parse(text: str) -> Rule | Cron | Expression:
         raise InvalidValueError(
             f"repeat_interval={brief(text)} is empty. Pass text such as 'FREQ=DAILY', or None to run once."
         )
+    if ZONE_PREFIX.match(text):
+        return parse_cron(text)
     if _CLAUSE.match(text):
         return parse_calendar(text)
     if _EXPRESSION.search(text) or _is_misspelt_sysdate(text):

@@ -61,6 +61,8 @@ def step_row(
     )
     if step.task_defaults is not None:
         spec = _with_task_defaults(spec, step.task_defaults)
+    if step.restart_on_recovery is not None:
+        spec = replace(spec, restart_on_recovery=step.restart_on_recovery)
     if job.step is None:
         declared = job.declared is not None
         assert job.claim is not None

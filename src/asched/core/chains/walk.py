@@ -218,7 +218,7 @@ class Walk:
 
     def _actions_of_true_rules(self, indexes: Iterable[int]) -> list[Action]:
         try:
-            now = self._wall_time(self._now)
+            now = self._wall_time(self._now).replace(tzinfo=zone_named(self._zone).info)
             rules = (self._plan.rules[index] for index in indexes)
             return [action for condition, action in rules if condition.holds(self._look_up, now)]
         except InvalidValueError as error:

@@ -58,6 +58,8 @@ class Step(Checked):
     skip: Annotated[bool, Attribute(FLAG, "skip")] = False
     timeout: Annotated[timedelta | None, Attribute(PERIOD, "timeout", from_task=True)] = None
     restart_on_failure: Annotated[bool | Retry | None, Attribute(RETRIES, "restart_on_failure", from_task=True)] = None
+    restart_on_recovery: Annotated[bool | None, Attribute(FLAG)] = None
+    """`None` means that of the chain's job."""
 
     def _check(self) -> None:
         if "." in self.name or '"' in self.name:
@@ -147,7 +149,7 @@ class Chain(Checked):
             self._check_complete(names)
 
     def _check_complete(self, names: dict[str, str]) -> None:
-        if not self.steps:
+        if not self.steps and self.rules is None:  # One with rules is built up a step at a time, as in Oracle.
             raise InvalidValueError("it has no steps. Add one, or make it with enabled=False.")
         mentions = [(f"step {step.name!r} comes after", name) for step in self.steps for name in step.after]
         for rule in self.rules or ():

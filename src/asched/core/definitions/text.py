@@ -115,7 +115,7 @@ def _readings(typed: str, today: datetime) -> set[datetime]:
 
     # dateutil reads UTC+2 as POSIX does, two hours behind; people mean ahead.
     text = re.sub(r"(?:UTC|GMT)(?=[+-]\d)", "", typed.upper())
-    text = re.sub(r"(?<= )(\d\d?)\.(\d\d)\.(\d\d)(?=\.\d+\b| [AP]M)", r"\1:\2:\3", text)  # Oracle's 02.00.00.000000 PM
+    text = re.sub(r"(?<= )(\d\d?)\.(\d\d)\.(\d\d)(?=[.,]\d+\b| [AP]M)", r"\1:\2:\3", text)  # As 02.00.00.000000 PM.
     year_first = re.match(r"\d{4}", text) is not None
     day_first_choices = [False] if year_first else [False, True]
     readings = set()

@@ -155,6 +155,7 @@ class StepSpec(Row, frozen=True):
     timeout: int | None = None
     restart_on_failure: bool | RetryPolicy = False
     explicit: tuple[str, ...] = ()  # As in `JobSpec`.
+    restart_on_recovery: bool | None = None
     # Set in the copy that a run keeps.
     is_chain: bool = False
     refusal: str | None = None

@@ -20,7 +20,7 @@ MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", 
 EVERY_WEEK = 0  # The number of a weekday that is written without one.
 
 _REPEATABLE_CLAUSES = ("include", "exclude", "intersect")
-_NAME = re.compile(r'"[^"]+"|[^\W\d](?:[\w$#.]|-(?!OFFSET\s*:)(?=[^\W\d]))*', re.IGNORECASE)
+_NAME = re.compile(r'"[^"]+"(?:\."[^"]+")?|[^\W\d](?:[\w$#.]|-(?!OFFSET\s*:)(?=[^\W\d]))*', re.IGNORECASE)
 _CLAUSE_AHEAD = re.compile(r"\s*\w+\s*=")
 _DIGITS = re.compile("[0-9]+")
 
@@ -269,7 +269,7 @@ class _Parser(Scanner):
     def _name(self, what: str) -> str:
         if (name := self.match(_NAME)) is None:
             raise self.expected(what)
-        return name.strip('"').strip()
+        return name.replace('"', "").strip()
 
     def _reference(self) -> Reference:
         start = self.position

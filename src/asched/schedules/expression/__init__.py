@@ -4,15 +4,20 @@ import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from asched.base.instants import FIRST_INSTANT, LAST_INSTANT, SECOND, show
+from asched.base.instants import FIRST_INSTANT, LAST_INSTANT, SECOND, show, to_datetime, to_instant
 from asched.errors import InvalidValueError, brief
 from asched.schedules.expression.parser import ANY_DATE, Parser
 from asched.schedules.expression.terms import Term
-from asched.schedules.expression.values import kind_of
+from asched.schedules.expression.values import Value, kind_of
 from asched.schedules.timetable import Timetable
 from asched.schedules.zones import DAY_SECONDS, WALL_EPOCH, Zone
 
 _SECOND = timedelta(seconds=1)
+
+
+def wall_time(second: int, zone: Zone) -> datetime:
+    """What terms are evaluated with."""
+    return (WALL_EPOCH + _SECOND * (second + zone.offset(second))).replace(tzinfo=zone.info)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -29,14 +34,25 @@ class Expression:
         second = instant // SECOND
         if self.step is not None and abs(self.step) < DAY_SECONDS:
             return (second + self.step) * SECOND
-        value = self.term.evaluate(WALL_EPOCH + _SECOND * (second + zone.offset(second)))
-        if value is None:
+        value = self.term.evaluate(wall_time(second, zone))
+        return None if value is None else self._instant_of(value, second, zone)
+
+    def date_at(self, instant: int, zone: Zone) -> datetime | None:
+        """The same, in the zone that the expression itself gives, or else in `zone`."""
+        found = self.value_at(instant, zone)
+        if found is None:
             return None
+        own_zone = getattr(self.term.evaluate(wall_time(instant // SECOND, zone)), "tzinfo", None)
+        return to_datetime(found).astimezone(own_zone or zone.info)
+
+    def _instant_of(self, value: Value, second: int, zone: Zone) -> int:
         if not isinstance(value, datetime):
             raise InvalidValueError(f"{brief(self.text)} gives {kind_of(value)}, not a date. Add it to SYSDATE.")
-        wall = (value - WALL_EPOCH) // _SECOND
+        wall = (value.replace(tzinfo=None) - WALL_EPOCH) // _SECOND
         if not FIRST_INSTANT <= wall * SECOND <= LAST_INSTANT:
             raise InvalidValueError(f"{brief(self.text)} gives {value}, which is out of range.")
+        if value.tzinfo is not None:
+            return to_instant(value) // SECOND * SECOND
         # In a repeated hour, take the first pass that is still ahead. In a gap, take the end of the gap.
         passes = zone.instants(wall) or [zone.instant(wall)]
         for each in passes:

@@ -1,4 +1,4 @@
-"""Oracle's format models, for TO_CHAR and TO_DATE. Names are English, and Sunday is day 1."""
+"""Oracle's format models, for TO_CHAR, TO_DATE and TO_TIMESTAMP_TZ. Names are English, and Sunday is day 1."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from asched.errors import brief
-from asched.schedules.expression.values import OperandError, half_up
+from asched.schedules.expression.values import OperandError, as_zone, half_up
 
 DAY_NAMES = ("MONDAY", "TUESDAY", "WEDNESDAY", "THURSDAY", "FRIDAY", "SATURDAY", "SUNDAY")
 MONTH_NAMES = (
@@ -50,9 +50,17 @@ _NAMES: dict[str, tuple[int, Callable[[datetime], str]]] = {
     "DAY": (9, lambda date: DAY_NAMES[date.weekday()]),
     "DY": (3, lambda date: DAY_NAMES[date.weekday()][:3]),
 }
-_CODES = sorted([*_NUMBERS, *_NAMES, "FM"], key=len, reverse=True)
+_FRACTIONS = {"FF", *(f"FF{digits}" for digits in range(1, 10))}
+_ZONE_CODES = {"TZR", "TZD", "TZH", "TZM"}
+_ONLY_FOR_READING = {"X", "FX", *_FRACTIONS, *_ZONE_CODES}  # X is a decimal point or comma.
+_CODES = sorted([*_NUMBERS, *_NAMES, "FM", *_ONLY_FOR_READING], key=len, reverse=True)
 _ELEMENT = re.compile(rf'({"|".join(_CODES)})|"([^"]*)"|([^\w"])', re.IGNORECASE | re.ASCII)
 _TIME_CODES = {"HH", "HH12", "HH24", "MI", "SS", "SSSSS", "AM", "PM"}
+_DOTTED_HALF = re.compile(r"\b([AP])\.M\.", re.IGNORECASE)
+# An offset, or a region that may be followed by its abbreviation.
+_ZONE_AT_END = re.compile(
+    r"([+-][0-9]{1,2}:[0-9]{2}|(?<= )[+-][0-9]{1,4}|(?<=[0-9 ])Z)$|(?<= )(?![AP]M\b)([A-Z][\w/+-]*)(?: [A-Z]{3,5})?$"
+)
 
 
 def _elements(model: str) -> Iterator[tuple[str, str]]:
@@ -61,7 +69,8 @@ def _elements(model: str) -> Iterator[tuple[str, str]]:
     while at < len(model):
         if (found := _ELEMENT.match(model, at)) is None:
             raise OperandError(
-                f"the format {brief(model)} has no code at {brief(model[at:])}. Use {', '.join(sorted(_CODES))}."
+                f"the format {brief(model)} has no code at {brief(model[at:])}. "
+                f"Use {', '.join(sorted([*_NUMBERS, *_NAMES, 'FM']))}."
             )
         yield found[1] or "", found[2] or found[3] or ""
         at = found.end()
@@ -72,6 +81,8 @@ def format_date(date: datetime, model: str) -> str:
     padded = True
     for written, literal in _elements(model):
         code = written.upper()
+        if code in _ONLY_FOR_READING:
+            raise OperandError(f"TO_CHAR cannot write {written}. Leave it out of the format {brief(model)}.")
         if code == "FM":
             padded = not padded
         elif code in _NUMBERS:
@@ -104,17 +115,39 @@ def format_number(number: Fraction, model: str) -> str:
     return text if fill_mode else text.rjust(len(model) + 1)
 
 
+def default_model(text: str) -> str:
+    """For a date that is given with no format: ISO's, or else that of an American session."""
+    if re.match(r"\s*[0-9]{1,2}\W*[A-Za-z]{3}", text):
+        return "DD-MON-RRRR HH.MI.SSXFF AM TZR"
+    return "YYYY-MM-DD HH24:MI:SSXFF TZR"
+
+
+def has_names(model: str) -> bool:
+    """Whether it has the names of months or days, which depend on the language."""
+    return any(written.upper() in ("MON", "MONTH", "DAY", "DY") for written, _ in _elements(model))
+
+
 def read_date(text: str, model: str, now: datetime) -> datetime:
-    """The parts that the format leaves out come from midnight on the first of this month."""
+    """The parts that the format leaves out come from midnight on the first of this month.
+
+    It has a zone only if the text gives one. Fractions of a second are dropped.
+    """
     mismatch = OperandError(f"{brief(text)} is not a date in the format {brief(model)}.")
+    elements = list(_elements(_DOTTED_HALF.sub(r"\1M", model)))
     found: dict[str, int] = {}
-    rest = text.strip().upper()
-    for written, literal in _elements(model):
+    rest = _DOTTED_HALF.sub(r"\1M", " ".join(text.upper().split()))
+    zone = None
+    if any(written.upper() in _ZONE_CODES for written, _ in elements) and (at_end := _ZONE_AT_END.search(rest)):
+        zone = as_zone(at_end[1] or at_end[2])
+        rest = rest[: at_end.start()].rstrip()
+    for written, literal in elements:
         code = written.upper()
         if literal.isalnum():
             rest = rest.removeprefix(literal.upper())
         rest = re.sub(r"^\W+", "", rest)
-        if code in ("", "FM") or (not rest and code in _TIME_CODES):
+        if code in _FRACTIONS:
+            rest = rest.lstrip("0123456789")
+        if code in ("", "FM") or code in _ONLY_FOR_READING or (not rest and code in _TIME_CODES):
             continue
         field = _read_number(code, rest) if code in _NUMBERS else _read_name(code, rest)
         if field is None:
@@ -124,7 +157,7 @@ def read_date(text: str, model: str, now: datetime) -> datetime:
     if rest or found.keys() & {"IYYY", "Q", "IW", "WW", "W"}:
         raise mismatch
     try:
-        return _assemble(found, now)
+        return _assemble(found, now).replace(tzinfo=zone)
     except ValueError:
         raise mismatch from None
 
@@ -172,13 +205,16 @@ def _assemble(found: dict[str, int], now: datetime) -> datetime:
 
 
 def _year(found: dict[str, int], now: datetime) -> int:
-    for code in ("YYYY", "RRRR"):
-        if code in found:
-            return found[code]
-    for code in ("YY", "RR"):
-        if code in found:
-            return now.year // 100 * 100 + found[code]
-    return now.year
+    century = now.year // 100 * 100
+    if "YYYY" in found:
+        return found["YYYY"]
+    if "YY" in found:
+        return century + found["YY"]
+    year = found.get("RRRR", found.get("RR", now.year))
+    if year >= 100:
+        return year
+    first = (now.year + 50) // 100 * 100 - 50  # From 1950 to 2049, RR stands for a year of that same span.
+    return first + (year - first) % 100
 
 
 def _hour(found: dict[str, int]) -> int:

@@ -1,15 +1,26 @@
-"""The functions of date expressions. Each takes the time of evaluation first, and is never called with NULL."""
+"""The functions of date expressions. Each takes the time of evaluation first, and is never called with NULL.
 
+That time has the job's zone.
+"""
+
+import re
 from calendar import monthrange
 from collections.abc import Callable
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from fractions import Fraction
 from functools import cmp_to_key
 from math import ceil, floor
 from typing import NamedTuple
 
 from asched.errors import brief, suggest
-from asched.schedules.expression.formats import DAY_NAMES, format_date, format_number, read_date
+from asched.schedules.expression.formats import (
+    DAY_NAMES,
+    default_model,
+    format_date,
+    format_number,
+    has_names,
+    read_date,
+)
 from asched.schedules.expression.values import (
     Months,
     OperandError,
@@ -17,6 +28,7 @@ from asched.schedules.expression.values import (
     as_date,
     as_number,
     as_text,
+    as_zone,
     compare,
     half_up,
     interval_of,
@@ -47,6 +59,8 @@ _LENGTHS = {"day": timedelta(days=1), "hour": timedelta(hours=1), "minute": time
 _MONTHS = {"century": 1200, "year": 12, "quarter": 3, "month": 1}
 _MAX_PLACES = 38  # Oracle's numbers have this many digits.
 _MAX_ARGUMENTS = 1000
+_DAYS_AND_TIME = re.compile(r"([+-]?) *([0-9]{1,9}) +([0-9]{1,2}):([0-9]{1,2}):([0-9]{1,2}(?:[.,][0-9]{0,9})?)")
+_ISO_DURATION = re.compile(r"(-?)P(?:([0-9]{1,9})D)?(?:T(?:([0-9]{1,9})H)?(?:([0-9]{1,9})M)?(?:([0-9]{1,9})S)?)?")
 
 
 def _choice(value: Value, choices: dict[str, int] | dict[str, str], what: str) -> str:
@@ -91,7 +105,7 @@ def _to_precision(on_dates: Callable[[datetime, str], datetime], on_numbers: Cal
     def apply(_: datetime, value: Value, precision: Value = None) -> Value:
         if isinstance(value, datetime):
             unit = "day" if precision is None else UNITS[_choice(precision, UNITS, "a unit")]
-            return on_dates(value, unit)
+            return on_dates(as_date(value), unit)
         places = 0 if precision is None else int(as_number(precision))
         scale = Fraction(10) ** max(-_MAX_PLACES, min(_MAX_PLACES, places))
         return on_numbers(as_number(value) * scale) / scale
@@ -149,11 +163,43 @@ def _to_char(_: datetime, value: Value, model: Value = None, language: Value = N
     return format_number(as_number(value), as_text(model))
 
 
+def _to_timestamp_tz(now: datetime, value: Value, model: Value = None, language: Value = None) -> Value:
+    if isinstance(value, datetime):
+        return value
+    text = as_text(value)
+    written_model = default_model(text) if model is None else as_text(model)
+    if has_names(written_model):
+        _check_language(language)
+    return read_date(text, written_model, now)
+
+
+def _to_timestamp(now: datetime, value: Value, model: Value = None, language: Value = None) -> Value:
+    return as_date(_to_timestamp_tz(now, value, model, language))
+
+
 def _to_date(now: datetime, value: Value, model: Value = None, language: Value = None) -> Value:
-    _check_language(language)
     if isinstance(value, datetime):
         raise OperandError("TO_DATE of a date depends on the settings of a session. Use TRUNC, or the date itself.")
-    return read_date(as_text(value), "YYYY-MM-DD HH24:MI:SS" if model is None else as_text(model), now)
+    return _to_timestamp(now, value, model, language)
+
+
+def at_time_zone(now: datetime, value: Value, zone: Value) -> Value:
+    if value is None or zone is None:
+        return None
+    if not isinstance(value, datetime) or value.tzinfo is None:
+        value = as_date(value).replace(tzinfo=now.tzinfo or UTC)  # A trial during parsing has no zone.
+    return value.astimezone(as_zone(zone))
+
+
+def _to_interval(_: datetime, value: Value) -> Value:
+    text = as_text(value).strip().upper()
+    if (found := _DAYS_AND_TIME.fullmatch(text) or _ISO_DURATION.fullmatch(text)) is None:
+        raise OperandError(f"expected an interval such as '1 02:30:00' or 'P1DT2H30M', but found {brief(value)}.")
+    sign, *numbers = found.groups(default="0")
+    seconds = Fraction(0)
+    for number, size in zip(numbers, SECONDS_IN.values(), strict=True):
+        seconds += Fraction(number.replace(",", ".")) * size
+    return interval_of(-seconds if sign == "-" else seconds)
 
 
 def _day_interval(_: datetime, count: Value, unit: Value) -> Value:
@@ -190,10 +236,17 @@ FUNCTIONS = {
     "TO_CHAR": Function(_to_char, 1, 3),
     "TO_NUMBER": Function(lambda _, text, model=None: as_number(text), 1, 2),
     "TO_DATE": Function(_to_date, 1, 3),
+    "TO_TIMESTAMP": Function(_to_timestamp, 1, 3),
+    "TO_TIMESTAMP_TZ": Function(_to_timestamp_tz, 1, 3),
+    "FROM_TZ": Function(lambda _, date, zone: as_date(date).replace(tzinfo=as_zone(zone)), 2, 2),
+    "TO_DSINTERVAL": Function(_to_interval),
     "NUMTODSINTERVAL": Function(_day_interval, 2, 2),
     "NUMTOYMINTERVAL": Function(_month_interval, 2, 2),
     "TRIM": Function(lambda _, text: as_text(text).strip(" ")),
     "RTRIM": Function(lambda _, text: as_text(text).rstrip(" ")),
     "UPPER": Function(lambda _, text: as_text(text).upper()),
     "LOWER": Function(lambda _, text: as_text(text).lower()),
+    "CHR": Function(lambda _, code: chr(int(as_number(code)))),
 }
+READ_DATES = ("TO_DATE", "TO_TIMESTAMP", "TO_TIMESTAMP_TZ")
+"""These take what their format leaves out from the current date, so they are never constant."""

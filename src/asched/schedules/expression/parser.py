@@ -11,7 +11,15 @@ from asched.base.wording import duration_words
 from asched.errors import SchedulerError, brief, suggest
 from asched.schedules.expression import values
 from asched.schedules.expression.formats import DAY_NAMES
-from asched.schedules.expression.functions import FUNCTIONS, MONTHS_IN, SECONDS_IN, UNITS, weekday_of
+from asched.schedules.expression.functions import (
+    FUNCTIONS,
+    MONTHS_IN,
+    READ_DATES,
+    SECONDS_IN,
+    UNITS,
+    at_time_zone,
+    weekday_of,
+)
 from asched.schedules.expression.terms import (
     COMPARISONS,
     Evaluate,
@@ -178,7 +186,7 @@ class Parser(Scanner):
                 negated = not negated
             elif not self.take("+"):
                 break
-        term = self._primary()
+        term = self._in_zone()
         if not negated:
             return term
 
@@ -190,6 +198,19 @@ class Parser(Scanner):
 
         negative = self._term(start, evaluate)
         return self._constant(start, negative.evaluate(ANY_DATE)) if term.constant else negative
+
+    def _in_zone(self) -> Term:
+        start = self.position
+        term = self._primary()
+        if not self.take_word("AT"):
+            return term
+        self._expect_time_zone()
+        zone = self._primary()
+        return self._term(start, lambda now: at_time_zone(now, term.evaluate(now), zone.evaluate(now)))
+
+    def _expect_time_zone(self) -> None:
+        self.keyword(["TIME"], "TIME")
+        self.keyword(["ZONE"], "ZONE")
 
     def _primary(self) -> Term:
         start = self.position
@@ -204,7 +225,7 @@ class Parser(Scanner):
         name = (self.match(_NAME) or "").upper()
         if name in NOW:
             self.reads_the_clock = True
-            return Term(lambda now: now, "the start of a run", now_plus_constant=True)
+            return Term(lambda now: now.replace(tzinfo=None), "the start of a run", now_plus_constant=True)
         if name in FUNCTIONS:
             return self._call(start, name, self._arguments())
         if name in _SPECIAL:
@@ -258,8 +279,7 @@ class Parser(Scanner):
         if names_a_weekday or names_a_unit:
             # A trial call refuses a misspelt one now, even in a branch that is not taken until next year.
             self._pointing_at(start, lambda now: function.apply(now, now, second))(ANY_DATE)
-        # TO_DATE is never constant, since it takes what its format leaves out from the current date.
-        if name != "TO_DATE" and all(argument.constant for argument in arguments):
+        if name not in READ_DATES and all(argument.constant for argument in arguments):
             return self._constant(start, self._pointing_at(start, evaluate)(ANY_DATE))
         return self._term(start, evaluate, _call_words(name, arguments, second))
 
@@ -308,17 +328,28 @@ class Parser(Scanner):
 
         return self._applying(start, extract, [source])
 
-    def _cast(self, _: int) -> Term:
+    def _cast(self, start: int) -> Term:
         self.expect("(")
         term = self._condition()
         self.keyword(["AS"], "AS")
         self.keyword(["DATE", "TIMESTAMP"], "a type")
+        self.match(_PRECISION)
+        keeps_zone = self.take_word("WITH")
+        if keeps_zone:
+            self._expect_time_zone()
         self.expect(")")
-        return term
+        if keeps_zone or term.now_plus_constant:
+            return term
+
+        def evaluate(now: datetime) -> Value:
+            value = term.evaluate(now)
+            return values.as_date(value) if isinstance(value, datetime) else value
+
+        return self._term(start, evaluate, term.words)
 
     def _date(self, start: int) -> Term:
         text = self._text()
-        return self._term(start, lambda now: FUNCTIONS["TO_DATE"].apply(now, text))
+        return self._term(start, lambda now: FUNCTIONS["TO_TIMESTAMP_TZ"].apply(now, text))
 
     _timestamp = _date
 

@@ -1,4 +1,4 @@
-"""The parts of a parsed date expression. Each computes its value from the wall time."""
+"""The parts of a parsed date expression. Each computes its value from the present time in the job's zone."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,13 +1,18 @@
-"""The values of date expressions, and Oracle's arithmetic on them. NULL is `None`."""
+"""The values of date expressions, and Oracle's arithmetic on them.
+
+NULL is `None`. A DATE is a naive datetime, on the wall clock of the job's zone. An aware one is a TIMESTAMP WITH TIME
+ZONE.
+"""
 
 import re
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from fractions import Fraction
 from math import floor
 
-from asched.errors import brief
+from asched.errors import InvalidValueError, brief
 from asched.schedules.scanner import MAX_TEXT
+from asched.schedules.zones import tzinfo_named, zone_name
 
 NUMBER = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,2})?")
 _LARGEST = 10**125
@@ -53,9 +58,23 @@ def as_number(value: Value) -> Fraction:
 
 
 def as_date(value: Value) -> datetime:
+    """As in Oracle, a time with a zone keeps its wall time and loses the zone."""
     if not isinstance(value, datetime):
         raise OperandError(f"expected a date, but got {kind_of(value)}.")
-    return value
+    return value.replace(tzinfo=None)
+
+
+def as_zone(value: Value) -> tzinfo:
+    name = as_text(value).strip()
+    try:
+        return tzinfo_named(zone_name("UTC" if name.upper() == "Z" else re.sub(r"^(?=[0-9])", "+", name)))
+    except InvalidValueError:
+        raise OperandError(f"{brief(name)} is no time zone. Write one such as 'Europe/Paris' or '+03:00'.") from None
+
+
+def _check_alike(left: datetime, right: datetime) -> None:
+    if (left.tzinfo is None) != (right.tzinfo is None):
+        raise OperandError("only one of these two times has a zone. Give the other one too, by AT TIME ZONE.")
 
 
 def as_text(value: Value) -> str:
@@ -94,9 +113,11 @@ def add(left: Value, right: Value) -> Value:
             raise OperandError(
                 f"there is no day {left.day} in the month that this interval reaches. Use ADD_MONTHS."
             ) from None
+    if isinstance(left, datetime) and left.tzinfo is not None and isinstance(right, timedelta):
+        return (left.astimezone(UTC) + right).astimezone(left.tzinfo)
     if isinstance(left, datetime):
         seconds = seconds_of(right) if isinstance(right, timedelta) else as_number(right) * 86_400
-        return left + timedelta(seconds=half_up(seconds))
+        return as_date(left) + timedelta(seconds=half_up(seconds))
     if isinstance(left, timedelta) and isinstance(right, timedelta):
         return left + right
     if isinstance(left, Months) and isinstance(right, Months):
@@ -105,8 +126,11 @@ def add(left: Value, right: Value) -> Value:
 
 
 def subtract(left: Value, right: Value) -> Value:
+    if isinstance(left, datetime) and isinstance(right, datetime):
+        _check_alike(left, right)
+        return seconds_of(left - right) / 86_400
     if isinstance(right, datetime):
-        return seconds_of(as_date(left) - right) / 86_400
+        raise OperandError(f"expected a date, but got {kind_of(left)}.")
     return add(left, multiply(right, Fraction(-1)))
 
 
@@ -142,6 +166,8 @@ def compare(left: Value, right: Value) -> int | None:
         left, right = as_number(left), as_number(right)
     if type(left) is not type(right):
         raise OperandError(f"{kind_of(left)} cannot be compared with {kind_of(right)}.")
+    if isinstance(left, datetime) and isinstance(right, datetime):
+        _check_alike(left, right)
     if left == right:
         return 0
     return 1 if left > right else -1  # type: ignore[operator]

@@ -20,6 +20,9 @@ class PostgresDialect:
     def table(self, name: str) -> str:
         return f"asched.{name}"
 
+    def view(self, name: str) -> str:
+        return self.table(name)
+
     def parsed_table(self, name: str, plain: str, json: Sequence[str]) -> str:
         parsed = ", ".join(f"{self.parse(column)} AS {column}" for column in json)
         # Without the OFFSET, the server would parse a text anew for each value that is read from it.
@@ -70,3 +73,6 @@ class PostgresDialect:
 
     def dbms_job_number(self, name: str) -> tuple[str, str]:
         return f"{name} ~ '^DBMS_JOB[$]_[0-9]+$'", f"substr({name}, 11)::numeric"
+
+    def schema_in(self, name: str) -> str:
+        return f"substring({name} FROM '^([A-Z0-9_$#]+)[.]')"

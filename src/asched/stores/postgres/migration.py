@@ -8,8 +8,10 @@ from asched.errors import StoreError
 from asched.stores.address import DEFAULT_SCHEMA
 from asched.stores.migrations.format_1 import REPLACED_TABLES, Format1
 from asched.stores.postgres import schema
+from asched.stores.postgres.dialect import PostgresDialect
 from asched.stores.postgres.server import PATIENCE, cause_of
 from asched.stores.postgres.transaction import Mode, PostgresTransaction
+from asched.stores.sql.views import OracleViews
 
 # Each new table or sequence gets the owner and the grants of the one that it comes from.
 _COMES_FROM = {
@@ -93,8 +95,20 @@ async def _set_tables_aside(db: Any) -> None:
         await db.execute(f"ALTER TABLE {table_in_place(table)} RENAME TO old_{table}")
 
 
+def _new_views() -> dict[str, str]:
+    """For each view that format 1 lacked, one that it had and that shows as much."""
+    views = OracleViews(PostgresDialect()).all()
+    origins = {}
+    for name in views:
+        if name.startswith(("dba_", "all_")) and name != "dba_jobs_running":
+            twin = f"user_{name.partition('_')[2]}"
+            origins[name] = twin if twin in views else "user_scheduler_schedules"
+    return origins
+
+
 async def _carry_over_rights(db: Any) -> None:
     origins = {table_in_place(new): _table_set_aside(old) for new, old in _COMES_FROM.items()}
+    origins |= {table_in_place(new): table_in_place(old) for new, old in _new_views().items()}
     for new, old in origins.items():
         await db.execute(f"ALTER TABLE {new} OWNER TO {await db.fetchval(_OWNER, old)}")
     origins |= {table_in_place(sequence): "asched.part_id_seq" for sequence in _SEQUENCES}

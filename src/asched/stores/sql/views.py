@@ -9,13 +9,15 @@ On PostgreSQL users' own views and grants may depend on these, so a column never
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
+from asched.base.instants import DAY
 from asched.core.chains.step_states import StepState, shown_code, shown_state
 from asched.core.definitions.attributes import attributes_of, defaults_of, spec_defaults_of
 from asched.core.definitions.chains import Chain, Step
-from asched.core.definitions.kinds import Job, Program, Schedule
+from asched.core.definitions.kinds import Job, Program, Schedule, Window
 from asched.core.definitions.value_types import SqlType
 
 _NEVER = "'4000-01-01 00:00:00+00:00'"
+_NO_OWNER = "'ASCHED'"  # Not NULL, which a test such as owner <> 'SYS' would leave out.
 
 
 class Dialect(Protocol):
@@ -28,6 +30,8 @@ class Dialect(Protocol):
     tab: str
 
     def table(self, name: str) -> str: ...
+
+    def view(self, name: str) -> str: ...
 
     def parsed_table(self, name: str, plain: str, json: Sequence[str]) -> str:
         """A table with the `plain` columns as they are, and with these columns parsed as JSON."""
@@ -57,6 +61,9 @@ class Dialect(Protocol):
 
     def dbms_job_number(self, name: str) -> tuple[str, str]:
         """The condition that a name is that of a DBMS_JOB job, and the job's number."""
+
+    def schema_in(self, name: str) -> str:
+        """What comes before the first dot of a name in upper case, if that could be a schema's name. Else NULL."""
 
 
 def _flag(condition: str) -> str:
@@ -122,11 +129,16 @@ class _Either(NamedTuple):
         return f"coalesce({self.first.get(path, sql_type)}, {self.second.get(path, sql_type, default)})"
 
 
-def _select(columns: Mapping[str, str], source: str, order: str = "") -> str:
-    """The columns named in `order` come first."""
-    names = dict.fromkeys([*order.split(), *columns])
-    selected = ",\n       ".join(f'{columns[name]} AS "{name}"' for name in names)
-    return f"SELECT {selected}\n  FROM {source}"
+class _Select(NamedTuple):
+    columns: Mapping[str, str]
+    source: str
+    order: str = ""
+    """The columns that come first."""
+
+    def __str__(self) -> str:
+        names = dict.fromkeys([*self.order.split(), *self.columns])
+        selected = ",\n       ".join(f'{self.columns[name]} AS "{name}"' for name in names)
+        return f"SELECT {selected}\n  FROM {self.source}"
 
 
 class OracleViews:
@@ -138,21 +150,48 @@ class OracleViews:
         self._row, self._spec = _Json(sql, "stored.data"), _Json(sql, "stored.data", "spec.")
 
     def all(self) -> dict[str, str]:
-        """The SELECT of each, by its name."""
-        return {
-            "user_scheduler_jobs": self._jobs(),
-            "user_scheduler_job_log": self._job_log(),
-            "user_scheduler_job_run_details": self._job_run_details(),
-            "user_scheduler_running_jobs": self._running_jobs(),
-            "user_scheduler_programs": self._programs(),
-            "user_scheduler_schedules": self._schedules(),
-            "user_scheduler_chains": self._chains(),
-            "user_scheduler_chain_steps": self._chain_steps(),
-            "user_scheduler_chain_rules": self._chain_rules(),
-            "user_scheduler_running_chains": self._running_chains(),
-            "user_jobs": self._dbms_jobs(),
-            "dba_jobs_running": self._dbms_jobs_running(),
+        """The SELECT of each, by its name. Those that others select from come first."""
+        views = {"user_jobs": self._dbms_jobs(), "dba_jobs_running": self._dbms_jobs_running()}
+        for_dba = {
+            "jobs": self._with_users(self._dbms_jobs()),
+            "scheduler_job_classes": self._job_classes(),
+            "scheduler_windows": self._windows(),
         }
+        for name, (select, name_column) in self._of_one_user().items():
+            views[f"user_scheduler_{name}"] = select
+            for_dba[f"scheduler_{name}"] = self._with_owner(select, name_column)
+        views |= {f"dba_{name}": select for name, select in for_dba.items()}
+        twins = {f"all_{name}": f"SELECT * FROM {self._sql.view(f'dba_{name}')}" for name in for_dba}
+        return {name: str(select) for name, select in views.items()} | twins
+
+    def _of_one_user(self) -> dict[str, tuple[_Select, str]]:
+        """Each with the column whose name may begin with a schema."""
+        return {
+            "jobs": (self._jobs(), "job_name"),
+            "job_log": (self._job_log(), "job_name"),
+            "job_run_details": (self._job_run_details(), "job_name"),
+            "running_jobs": (self._running_jobs(), "job_name"),
+            "programs": (self._programs(), "program_name"),
+            "schedules": (self._schedules(), "schedule_name"),
+            "chains": (self._chains(), "chain_name"),
+            "chain_steps": (self._chain_steps(), "chain_name"),
+            "chain_rules": (self._chain_rules(), "chain_name"),
+            "running_chains": (self._running_chains(), "job_name"),
+        }
+
+    def _with_owner(self, select: _Select, name_column: str) -> _Select:
+        """HR.NIGHTLY shows as NIGHTLY, with the owner HR."""
+        name = select.columns[name_column]
+        schema = self._sql.schema_in(name)
+        parted = {
+            "owner": f"coalesce({schema}, {_NO_OWNER})",
+            name_column: f"substr({name}, coalesce(length({schema}) + 2, 1))",
+        }
+        return _Select({**select.columns, **parted}, select.source, f"owner {select.order}")
+
+    def _with_users(self, select: _Select) -> _Select:
+        users = dict.fromkeys(("log_user", "priv_user", "schema_user"), f"CAST({_NO_OWNER} AS text)")
+        return _Select({**select.columns, **users}, select.source, f"job {' '.join(users)}")
 
     def _history(self) -> str:
         return self._stored("history", "id, at, is_run, class")
@@ -163,7 +202,7 @@ class OracleViews:
     def _stored(self, table: str, columns: str) -> str:
         return self._sql.parsed_table(table, columns, ["data"]) + " AS stored"
 
-    def _jobs(self) -> str:
+    def _jobs(self) -> _Select:
         runtime, shown = self._runtime, self._shown
         arguments = f"coalesce({self._linked.text('arguments')}, {self._written.text('arguments')})"
         columns = {
@@ -186,7 +225,7 @@ class OracleViews:
             max_failures retry_count last_start_date last_run_duration next_run_date schedule_limit max_run_duration
             restartable restart_on_failure restart_on_recovery stop_on_window_close deferred_drop destination
             credential_name comments"""
-        return _select(columns, f"{self._sql.jobs} WHERE job.kind = 'job'", order)
+        return _Select(columns, f"{self._sql.jobs} WHERE job.kind = 'job'", order)
 
     def _entry_columns(self) -> dict[str, str]:
         return {
@@ -196,7 +235,7 @@ class OracleViews:
             "job_subname": self._row.name("step"),
         }
 
-    def _job_log(self) -> str:
+    def _job_log(self) -> _Select:
         columns = {
             **self._entry_columns(),
             "job_class": "upper(coalesce(nullif(stored.class, ''), 'DEFAULT_JOB_CLASS'))",
@@ -204,9 +243,9 @@ class OracleViews:
             "status": self._row.text("status"),
             "additional_info": self._row.text("info"),
         }
-        return _select(columns, self._history())
+        return _Select(columns, self._history())
 
-    def _job_run_details(self) -> str:
+    def _job_run_details(self) -> _Select:
         details = _Json(self._sql, "stored.data", "details.")
         columns = {
             **self._entry_columns(),
@@ -220,18 +259,18 @@ class OracleViews:
             "errors": details.text("error"),
             "output": details.text("output"),
         }
-        return _select(columns, f"{self._history()} WHERE stored.is_run = 1")
+        return _Select(columns, f"{self._history()} WHERE stored.is_run = 1")
 
-    def _running_jobs(self) -> str:
+    def _running_jobs(self) -> _Select:
         columns = {
             "job_name": self._runtime.name("name"),
             "job_subname": self._runtime.name("step.path"),
             "running_instance": self._runtime.text("claim.node_name"),
             "elapsed_time": self._sql.time_since(self._runtime.number("claim.started")),
         }
-        return _select(columns, f"{self._sql.jobs} WHERE job.holder IS NOT NULL")
+        return _Select(columns, f"{self._sql.jobs} WHERE job.holder IS NOT NULL")
 
-    def _programs(self) -> str:
+    def _programs(self) -> _Select:
         columns = {
             "program_name": self._row.name("name"),
             "program_type": "'STORED_PROCEDURE'",
@@ -240,18 +279,38 @@ class OracleViews:
             **self._spec.attribute_columns(Program),
         }
         order = "program_name program_type program_action number_of_arguments enabled"
-        return _select(columns, f"{self._definitions()} WHERE stored.kind = 'program'", order)
+        return _Select(columns, f"{self._definitions()} WHERE stored.kind = 'program'", order)
 
-    def _schedules(self) -> str:
+    def _schedules(self) -> _Select:
         columns = {
             "schedule_name": self._row.name("name"),
             "schedule_type": "'CALENDAR'",
             **self._spec.attribute_columns(Schedule),
         }
         order = "schedule_name schedule_type start_date repeat_interval end_date"
-        return _select(columns, f"{self._definitions()} WHERE stored.kind = 'schedule'", order)
+        return _Select(columns, f"{self._definitions()} WHERE stored.kind = 'schedule'", order)
 
-    def _chains(self) -> str:
+    def _job_classes(self) -> _Select:
+        columns = {
+            "job_class_name": self._row.name("name"),
+            "log_history": f"{self._spec.number('log_history')} / {DAY}",
+            "max_concurrency": self._spec.number("max_concurrency"),
+            "comments": self._spec.text("comments"),
+        }
+        return _Select(columns, f"{self._definitions()} WHERE stored.kind = 'class'")
+
+    def _windows(self) -> _Select:
+        columns = {
+            "owner": "CAST('SYS' AS text)",
+            "window_name": self._row.name("name"),
+            "duration": self._spec.duration("duration"),
+            "enabled": _flag(self._row.holds("enabled", default=True)),
+            **self._spec.attribute_columns(Window),
+        }
+        order = "owner window_name start_date repeat_interval duration enabled"
+        return _Select(columns, f"{self._definitions()} WHERE stored.kind = 'window'", order)
+
+    def _chains(self) -> _Select:
         columns = {
             "chain_name": self._row.name("name"),
             "number_of_rules": f"coalesce({self._sql.length('stored.data', 'spec.rules')}, 0)",
@@ -259,24 +318,24 @@ class OracleViews:
             "enabled": _flag(self._row.holds("enabled", default=True)),
             **self._spec.attribute_columns(Chain),
         }
-        return _select(columns, f"{self._definitions()} WHERE stored.kind = 'chain'")
+        return _Select(columns, f"{self._definitions()} WHERE stored.kind = 'chain'")
 
-    def _chain_steps(self) -> str:
+    def _chain_steps(self) -> _Select:
         step, steps = _Json(self._sql, "step.value"), self._sql.elements("stored.data", "spec.steps", "step")
         columns = {"chain_name": self._row.name("name"), "step_name": step.name("name"), **step.attribute_columns(Step)}
         order = "chain_name step_name program_name event_schedule_name skip pause pause_before restart_on_failure"
-        return _select(columns, f"{self._definitions()} CROSS JOIN {steps} WHERE stored.kind = 'chain'", order)
+        return _Select(columns, f"{self._definitions()} CROSS JOIN {steps} WHERE stored.kind = 'chain'", order)
 
-    def _chain_rules(self) -> str:
+    def _chain_rules(self) -> _Select:
         rule, rules = _Json(self._sql, "rule.value"), self._sql.elements("stored.data", "spec.rules", "rule")
         columns = {
             "chain_name": self._row.name("name"),
             "rule_name": rule.name("name"),
             **{name: rule.text(name) for name in ("condition", "action", "comments")},
         }
-        return _select(columns, f"{self._definitions()} CROSS JOIN {rules} WHERE stored.kind = 'chain'")
+        return _Select(columns, f"{self._definitions()} CROSS JOIN {rules} WHERE stored.kind = 'chain'")
 
-    def _running_chains(self) -> str:
+    def _running_chains(self) -> _Select:
         sql, run = self._sql, _Json(self._sql, "job.runtime", "chain_run.")
         step, index = _Json(sql, "step.value"), "CAST(step.key AS text)"
         altered = _Json(sql, sql.member(sql.part("job.runtime", "chain_run.flags"), index))
@@ -299,9 +358,9 @@ class OracleViews:
   JOIN ({_step_states()}) AS known ON known.letter = substr({run.text("states")}, step.key + 1, 1)
   LEFT JOIN {sql.table("job")} AS own ON own.key = CAST(job.id AS text) || {sql.tab} || {index}
  WHERE job.holder = 'chain'"""
-        return _select(columns, source)
+        return _Select(columns, source)
 
-    def _dbms_jobs(self) -> str:
+    def _dbms_jobs(self) -> _Select:
         """As in Oracle, `broken` is Y or N here."""
         is_dbms_job, number = self._sql.dbms_job_number(self._runtime.name("name"))
         runtime, enabled = self._runtime, self._shown.holds("enabled")
@@ -316,9 +375,9 @@ class OracleViews:
             "what": self._written.text("job_action"),
         }
         wanted = f"job.kind = 'job' AND {is_dbms_job} AND NOT {runtime.holds('drop_after_run')}"
-        return _select(columns, f"{self._sql.jobs} WHERE {wanted}")
+        return _Select(columns, f"{self._sql.jobs} WHERE {wanted}")
 
-    def _dbms_jobs_running(self) -> str:
+    def _dbms_jobs_running(self) -> _Select:
         is_dbms_job, number = self._sql.dbms_job_number(self._runtime.name("name"))
         columns = {
             "job": number,
@@ -327,7 +386,7 @@ class OracleViews:
             "this_date": self._runtime.instant("claim.started"),
             "instance": self._runtime.text("claim.node_name"),
         }
-        return _select(columns, f"{self._sql.jobs} WHERE job.kind = 'job' AND {is_dbms_job} AND job.holder IS NOT NULL")
+        return _Select(columns, f"{self._sql.jobs} WHERE job.kind = 'job' AND {is_dbms_job} AND job.holder IS NOT NULL")
 
 
 def _step_states() -> str:

@@ -20,6 +20,9 @@ class SqliteDialect:
     def table(self, name: str) -> str:
         return f"asched_{name}"
 
+    def view(self, name: str) -> str:
+        return name
+
     def parsed_table(self, name: str, plain: str, json: Sequence[str]) -> str:
         return self.table(name)
 
@@ -64,3 +67,7 @@ class SqliteDialect:
 
     def dbms_job_number(self, name: str) -> tuple[str, str]:
         return f"{name} GLOB 'DBMS_JOB$_[0-9]*'", f"CAST(substr({name}, 11) AS INTEGER)"
+
+    def schema_in(self, name: str) -> str:
+        first = f"nullif(substr({name}, 1, instr({name}, '.') - 1), '')"
+        return f"CASE WHEN {first} NOT GLOB '*[^A-Z0-9_$#]*' THEN {first} END"

@@ -4,31 +4,39 @@ import asyncio
 import os
 import signal
 import subprocess
+import tempfile
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import ClassVar
+from typing import IO, ClassVar
 
 from asched.base.spawning import spawn
+from asched.core.definitions import checks
 from asched.errors import InvalidValueError, JobError, brief
+from asched.tasks.builtin import variables
+from asched.tasks.builtin.output import Output
 from asched.tasks.current_run import CurrentRun, current_run
 from asched.tasks.workers.lifeline import Lifeline
 from asched.tasks.workers.threads import in_thread
 
-MAX_OUTPUT = 64 * 1024
 _TERM_SECONDS = 3.0  # From SIGTERM to SIGKILL. It must be less than the time that a shutdown gives a coroutine.
 _PIPE_BYTES = 1024 * 1024
 
 
 @dataclass(frozen=True, slots=True)
 class Command:
-    """Runs `argv` followed by the job's arguments, with no shell. `env` adds to the process's environment."""
+    """Runs `argv` followed by the job's arguments, with no shell.
+
+    `env` adds to the process's environment. Without `inherit_env`, it adds to the few variables that cron sets.
+    """
 
     argv: Sequence[str | os.PathLike[str]]
     cwd: str | os.PathLike[str] | None = None
     env: Mapping[str, str] | None = field(default=None, repr=False)
+    stdin: str | None = field(default=None, repr=False, kw_only=True)
+    inherit_env: bool = field(default=True, kw_only=True)
 
     takes_text: ClassVar[bool] = True
 
@@ -42,17 +50,19 @@ class Command:
             raise InvalidValueError("env is not allowed as it is. Pass a dict from names to texts.")
         if self.cwd is not None and not isinstance(self.cwd, str | os.PathLike):
             raise InvalidValueError(f"cwd={brief(self.cwd)} is not a path. Pass the folder to run in.")
+        if self.stdin is not None:
+            checks.text("stdin", self.stdin)
+        checks.flag("inherit_env", self.inherit_env)
 
     async def __call__(self, /, *arguments: str | int | float) -> None:
         run = current_run()
-        env = {**os.environ, **(self.env or {})}
-        if isinstance(run.credential, str):
-            env["ASCHED_CREDENTIAL"] = run.credential
+        inherited = os.environ if self.inherit_env else variables.as_under_cron()
+        env = {**inherited, **(self.env or {}), **variables.about_run(run)}
         # A pipe of our own, so that a daemon which the command leaves behind cannot keep the run open.
-        with _Tail(run) as tail, Lifeline() as lifeline:
+        with _Tail(run) as tail, _input(self.stdin) as stdin, Lifeline() as lifeline:
             process = subprocess.Popen(
                 [*self.argv, *map(str, arguments)],
-                stdin=subprocess.DEVNULL,
+                stdin=stdin,
                 stdout=tail.write_end,
                 stderr=tail.write_end,
                 cwd=self.cwd,
@@ -68,6 +78,18 @@ class Command:
             raise JobError(f"{program} exited with status {status}", code=status)
         signal_number = -status
         raise JobError(f"{program} was killed by signal {signal_number}", code=128 + signal_number)  # As shells do.
+
+
+@contextmanager
+def _input(text: str | None) -> Iterator[IO[bytes] | int]:
+    """A file, since a pipe would fill up if the command does not read."""
+    if text is None:
+        yield subprocess.DEVNULL
+        return
+    with tempfile.TemporaryFile() as file:
+        file.write(text.encode())
+        file.seek(0)
+        yield file
 
 
 def _maps_text_to_text(env: object) -> bool:
@@ -104,9 +126,7 @@ class _Tail:
     """Reads a pipe, and leaves the end of what came through it as the run's output."""
 
     def __init__(self, run: CurrentRun) -> None:
-        self._run = run
-        self._kept = bytearray()
-        self._room = MAX_OUTPUT + run._secrets.longest  # So that a secret is hidden before it is cut.
+        self._output = Output(run)
         self._read_end, self.write_end = os.pipe()
         os.set_blocking(self._read_end, False)
 
@@ -119,12 +139,8 @@ class _Tail:
         self._read()
         os.close(self._read_end)
         os.close(self.write_end)
-        hidden = self._run._secrets.hide(self._kept.decode(errors="replace")).encode()
-        if len(self._kept) == self._room:  # Earlier output was dropped, so this may begin with the end of a secret.
-            hidden = hidden[self._room - MAX_OUTPUT :]
-        self._run._output = hidden[-MAX_OUTPUT:].decode(errors="ignore").replace("\x00", "\ufffd")
+        self._output.keep()
 
     def _read(self) -> None:
         with suppress(BlockingIOError):
-            self._kept += os.read(self._read_end, _PIPE_BYTES)
-            del self._kept[: -self._room]
+            self._output.add(os.read(self._read_end, _PIPE_BYTES))

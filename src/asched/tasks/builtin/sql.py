@@ -9,8 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
+from asched.core.definitions import checks
 from asched.errors import InvalidValueError, StateError, brief
 from asched.stores.address import MEMORY, Url, absolute, store_address
+from asched.tasks.builtin.sql_refusals import needs_autocommit, own_transaction
 from asched.tasks.current_run import CurrentRun, current_run
 from asched.tasks.environment import Environment
 
@@ -24,11 +26,13 @@ _QUOTED_OR_MARK = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*
 class Sql:
     """Runs `statements` in one transaction, on the store's database or another. Returns the rows changed.
 
-    The job's arguments are bound in each statement: a dict to `:name`, a list to `?` from its start.
+    With `autocommit`, each statement runs by itself. The job's arguments are bound in each statement: a dict to
+    `:name`, a list to `?` from its start.
     """
 
     statements: str | Sequence[str]
     database: str | os.PathLike[str] | None = field(default=None, repr=False)
+    autocommit: bool = field(default=False, kw_only=True)
 
     takes_text: ClassVar[bool] = True
 
@@ -38,6 +42,7 @@ class Sql:
             raise InvalidValueError(f"statements={brief(self.statements)} is not SQL. Pass a text, or a list of texts.")
         if self.database is not None:
             store_address(self.database)
+        checks.flag("autocommit", self.autocommit)
 
     def __call__(
         self, /, *positional: str | int | float | bool | None, **named: str | int | float | bool | None
@@ -53,7 +58,7 @@ class Sql:
         if isinstance(address, Url):
             from asched.tasks.builtin.sql_on_postgres import run_statements
 
-            return asyncio.run(run_statements(address, self._texts(), positional, named, lambda: run.cancelled))
+            return asyncio.run(run_statements(address, self._texts(), positional, named, run, self.autocommit))
         return self._run_on_sqlite(absolute(address), run, positional, named)
 
     def _texts(self) -> Sequence[str]:
@@ -71,19 +76,28 @@ class Sql:
             db.execute("PRAGMA foreign_keys = ON")
             if path == run._store:
                 db.execute("PRAGMA wal_autocheckpoint = 0")  # The store checkpoints, in a way that is safe.
-            db.execute("BEGIN IMMEDIATE")
+            if not self.autocommit:
+                db.execute("BEGIN IMMEDIATE")
+                db.set_authorizer(deny_transactions)
             db.set_progress_handler(lambda: run.cancelled, _INSTRUCTIONS_PER_CHECK)
-            db.set_authorizer(deny_transactions)
             for statement in self._split():
+                if run.cancelled:
+                    break
                 if re.match(r"\s*(BEGIN|COMMIT|END)\b", statement, re.IGNORECASE):
-                    raise InvalidValueError(
-                        f"An Sql task is one transaction already. Leave out {statement.strip()[:30]}"
-                    )
+                    raise own_transaction(statement, self.autocommit)
                 parameters = named if named else positional[: _placeholder_count(statement)]
-                for _ in db.execute(statement, parameters):
-                    pass  # A query runs only as far as its rows are fetched.
+                try:
+                    for _ in db.execute(statement, parameters):
+                        pass  # A query runs only as far as its rows are fetched.
+                except sqlite3.OperationalError as error:
+                    if "from within a transaction" in str(error):
+                        raise needs_autocommit(error) from error
+                    raise
+                if self.autocommit and db.in_transaction:
+                    raise own_transaction(statement, self.autocommit)
             db.set_authorizer(None)
-            db.execute("ROLLBACK" if run.cancelled else "COMMIT")
+            if db.in_transaction:
+                db.execute("ROLLBACK" if run.cancelled else "COMMIT")
             return db.total_changes
 
     def _split(self) -> list[str]:

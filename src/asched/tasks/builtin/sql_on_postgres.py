@@ -2,36 +2,25 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext, suppress
 from typing import Any
+
+import asyncpg
 
 from asched.base.spawning import spawn
 from asched.errors import InvalidValueError
 from asched.stores.address import Url
-from asched.stores.postgres.server import connect
+from asched.stores.postgres.server import PATIENCE, TROUBLE, connect
+from asched.tasks.builtin.output import Output
+from asched.tasks.builtin.postgres_statements import split
+from asched.tasks.builtin.sql_refusals import needs_autocommit, own_transaction
+from asched.tasks.current_run import CurrentRun
 
-_TOKEN = re.compile(
-    r"""\b[eE]'(?:[^'\\]|\\.|'')*'|'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|(?<!\w)(\$(?:[^\W\d]\w*)?\$).*?\1|::|\w+|\?[0-9]*|:\w+|.""",
-    re.DOTALL,
-)
-# With standard_conforming_strings off, a backslash escapes in every text.
-_ESCAPING_TOKEN = re.compile(_TOKEN.pattern.replace(r"\b[eE]'", r"(?:\b[eE])?'"), re.DOTALL)
 _CANCEL_CHECK_SECONDS = 0.05
 _CHANGES = re.compile(r"(?:INSERT \d+|UPDATE|DELETE|MERGE) (\d+)")
-
-
-def _split(text: str, pattern: re.Pattern[str]) -> Iterator[list[str]]:
-    """The tokens of each statement, without comments."""
-    statement: list[str] = []
-    for token in [*(found[0] for found in pattern.finditer(text)), ";"]:
-        if token == ";":
-            if "".join(statement).strip():
-                yield statement
-            statement = []
-        elif token.startswith(("--", "/*")):
-            statement.append(" ")
-        else:
-            statement.append(token)
+_TRANSACTION_CONTROL = re.compile(r"\s*(BEGIN|COMMIT|END|ABORT|START|ROLLBACK(?!\s+TO))\b", re.IGNORECASE)
+_NOT_IN_A_TRANSACTION = (asyncpg.ActiveSQLTransactionError, asyncpg.InvalidTransactionTerminationError)
 
 
 def _bound_values(tokens: list[str], positional: Sequence[Any], named: Mapping[str, Any]) -> dict[int, Any]:
@@ -69,9 +58,6 @@ def _as_text(value: object) -> str | None:
 
 async def _run(db: Any, tokens: list[str], positional: Sequence[Any], named: Mapping[str, Any]) -> int:
     """Runs one statement, and returns the number of rows that it changed."""
-    text = "".join(tokens)
-    if re.match(r"\s*(BEGIN|COMMIT|END|ABORT|START|ROLLBACK(?!\s+TO))\b", text, re.IGNORECASE):
-        raise InvalidValueError(f"An Sql task is one transaction already. Leave out {text.strip()[:30]}")
     values = _bound_values(tokens, positional, named)
 
     def with_parameters(casts: Sequence[str]) -> str:
@@ -93,24 +79,46 @@ async def _run(db: Any, tokens: list[str], positional: Sequence[Any], named: Map
 
 
 async def run_statements(
-    url: Url, texts: Sequence[str], positional: Sequence[Any], named: Mapping[str, Any], cancelled: Callable[[], bool]
+    url: Url,
+    texts: Sequence[str],
+    positional: Sequence[Any],
+    named: Mapping[str, Any],
+    run: CurrentRun,
+    autocommit: bool,
 ) -> int:
+    """The server's notices become the run's output."""
+
     async def work() -> int:
-        pattern = _TOKEN if db.get_settings().standard_conforming_strings == "on" else _ESCAPING_TOKEN
+        escapes = db.get_settings().standard_conforming_strings != "on"
+        statements = [tokens for text in texts for tokens in split(text, backslash_escapes=escapes)]
+        for statement in map("".join, statements):
+            if _TRANSACTION_CONTROL.match(statement):
+                raise own_transaction(statement, autocommit)
         changed = 0
-        async with db.transaction():
-            for text in texts:
-                for tokens in _split(text, pattern):
+        try:
+            async with nullcontext() if autocommit else db.transaction():
+                for tokens in statements:
                     changed += await _run(db, tokens, positional, named)
+        except _NOT_IN_A_TRANSACTION as error:
+            if autocommit:
+                raise
+            raise needs_autocommit(error) from error
         return changed
 
-    db = await connect(url, timeout=None)
+    db, output = await connect(url, timeout=None), Output(run)
+    db.add_log_listener(lambda _, notice: output.add(f"{notice.severity}: {notice.message}\n".encode()))
     try:
         task = spawn(work(), name="asched statements")
-        while not task.done() and not cancelled():
+        while not task.done() and not run.cancelled:
             await asyncio.wait([task], timeout=_CANCEL_CHECK_SECONDS)
         task.cancel()
         await asyncio.wait([task])
-        return 0 if task.cancelled() else task.result()
+        if not task.cancelled():
+            return task.result()
+        with suppress(*TROUBLE):
+            await db.close(timeout=PATIENCE)  # This waits until the server has stopped the statement.
+        return 0
     finally:
         db.terminate()
+        if not output.is_empty:
+            output.keep()
