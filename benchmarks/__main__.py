@@ -13,6 +13,7 @@ from benchmarks import (
     footprint,
     growth,
     handover,
+    importing,
     limits,
     occurrences,
     promptness,
@@ -26,7 +27,7 @@ from benchmarks.database import SERVERS
 from benchmarks.harness import measure, plot, table
 
 BESIDE_PEERS = (throughput, submitting, handover, promptness, simulated, footprint, timers, occurrences)
-ALONE = (growth, scale, contention, limits, chains)
+ALONE = (growth, scale, contention, limits, chains, importing)
 WORKLOADS = {name: workload for module in BESIDE_PEERS + ALONE for name, workload in module.WORKLOADS.items()}
 OUTPUT = Path("build/benchmarks")
 

@@ -1,5 +1,6 @@
 """The examples in the docs run, and print what the docs say."""
 
+import json
 import re
 import shlex
 import subprocess
@@ -39,9 +40,17 @@ def test_python_examples(pytester, code, output):
 @pytest.mark.parametrize(("transcript", "_"), list(blocks("console")))
 def test_transcripts(tmp_path, transcript, _):
     (tmp_path / "app.py").write_text(next(blocks("python")).values[0])
+    (tmp_path / "crontab").write_text(next(blocks("crontab")).values[0])
     command, *expected = transcript.splitlines()
     printed = asched(*shlex.split(command)[2:], cwd=tmp_path)
     assert [line.rstrip() for line in (printed.stdout + printed.stderr).splitlines()] == expected
+
+
+@pytest.mark.parametrize(("text", "_"), list(blocks("toml")))
+def test_jobs_files(tmp_path, text, _):
+    (tmp_path / "jobs.toml").write_text(text)
+    done = asched("simulate", "jobs.toml", "--for", "2d", "--json", cwd=tmp_path)
+    assert (done.stderr, len(json.loads(done.stdout)["jobs"])) == ("", text.count("[jobs."))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

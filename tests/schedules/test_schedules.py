@@ -176,7 +176,7 @@ def test_clock_change_nights(text, after, expected):
         ("FREQ=quarters;BYPERIOD=5", "quarters", "needs PERIODS=5"),
         ("lunch+1D", "lunch", "cannot be shifted"),
         ("0 25 * * *", "25", "an hour from 0 to 23"),
-        ("0 0 * * tues", "tues", "Did you mean 'TUE'?"),
+        ("0 0 * * tuez", "tuez", "Did you mean 'TUE'?"),
         ("*/15 0 9 * * mon-fri", "mon", "FREQ=DAILY;BYDAY=MON,TUE,WED,THU,FRI;BYHOUR=9;BYMINUTE=0;BYSECOND=0,15,30,45"),
         ("0 2 * * * backup.sh", "backup", "Leave out the command"),
         ("0 2 * * * /usr/bin/backup.sh", "/usr", "Leave out the command"),
@@ -268,3 +268,23 @@ async def test_the_zone_and_the_moment_have_defaults(sim):
 )
 def test_words(text, words):
     assert describe(text) == words
+
+
+@pytest.mark.parametrize(
+    ("text", "first"),
+    [
+        ("30 1 * * Sunday", "2030-02-03T01:30Z"),
+        ("30 1 * Sept,december Tues-Thurs", "2030-09-03T01:30Z"),
+        ("CRON_TZ=Asia/Tokyo 45 9 * * *", "2030-02-01T00:45Z"),
+    ],
+)
+def test_cron_lines_as_crontabs_have_them(text, first):
+    after = datetime.fromisoformat("2030-01-31T10:00Z")
+    assert next(
+        next_runs(text, after=after, timezone="Europe/Paris" if "TZ" in text else "UTC")
+    ) == datetime.fromisoformat(first)
+
+
+def test_a_cron_step_past_its_range_is_refused():
+    with pytest.raises(InvalidValueError, match="would use only the first value"):
+        next_runs("0 */48 * * *")

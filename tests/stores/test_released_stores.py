@@ -76,6 +76,7 @@ async def test_the_views_show_what_they_showed_before_the_kill(sim, medium, old_
         for view, before in json.loads((FOLDER / "views.json").read_text())[medium].items():
             records = json.loads(msgspec.json.encode(await getattr(client, view)()))
             for step in (step for record in records if view == "chains" for step in record["steps"]):
+                assert step.pop("restart_on_recovery") is None
                 step["restart_on_failure"] = step["restart_on_failure"] or False  # Left out, it is now the task's.
             # A later release may add fields.
             assert [{name: new[name] for name in old} for new, old in zip(records, before, strict=True)] == before

@@ -70,7 +70,7 @@ async def test_it_shares_a_file_with_the_application(tmp_path):
         assert (await scheduler.wait_job(await scheduler.submit("work"))).status == "SUCCEEDED"
     assert (sql(path, "SELECT * FROM job"), sql(path, "PRAGMA user_version")) == ([("mine",)], [(42,)])
     names = [name for (name,) in sql(path, "SELECT name FROM sqlite_master")]
-    assert [name for name in names if not name.startswith(("asched_", "sqlite_", "user_", "dba_"))] == ["job"]
+    assert [name for name in names if not name.startswith(("asched_", "sqlite_", "user_", "dba_", "all_"))] == ["job"]
 
 
 async def test_commits_are_fully_synced(path):

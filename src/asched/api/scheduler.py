@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta, tzinfo
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, Self, TypeVar, Unpack, cast, overload
 
 from asched.api.blocking import BlockingCalls, refuse_on_event_loop
@@ -90,6 +91,20 @@ class Scheduler(Client):
         self._engine: Engine | None = None
         self._started: _Started | None = None
         self.sync = BlockingCalls(self, may_create=create_store)
+
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str]) -> Self:
+        """The scheduler that a jobs file describes. It opens no store."""
+        return cls._from_file(Path(path), needs_variables=True)
+
+    @classmethod
+    def _from_file(cls, path: Path, *, needs_variables: bool) -> Self:
+        from asched.jobs_file.reading import read_jobs_file
+
+        file = read_jobs_file(path, needs_variables=needs_variables)
+        scheduler = cls(file.store, **file.options)
+        file.declare_in(scheduler._registry, World.current.clock.instant())
+        return scheduler
 
     @property
     def store_error(self) -> str | None:

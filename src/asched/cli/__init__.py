@@ -9,6 +9,7 @@ from asched.cli import bulk, limits, managing, viewing
 from asched.cli.backfill import backfill
 from asched.cli.copy import backup, copy
 from asched.cli.forecast.command import simulate
+from asched.cli.importing import import_jobs
 from asched.cli.output import plain
 from asched.cli.preview import preview
 from asched.cli.run import run
@@ -26,6 +27,7 @@ app = typer.Typer(
 app.command()(run)
 app.command()(simulate)
 app.command("next")(preview)
+app.command("import")(import_jobs)
 for command in (
     viewing.jobs,
     viewing.show,

@@ -5,7 +5,8 @@ from datetime import datetime
 from typing import Any
 
 from asched.core.definitions.attributes import attributes_of
-from asched.core.definitions.value_types import MOMENT, TEXT, Typing, ValueType
+from asched.core.definitions.typed import attribute_name, attribute_value
+from asched.core.definitions.value_types import MOMENT, TEXT, Typing
 from asched.errors import InvalidValueError, brief
 from asched.schedules.zones import tzinfo_named, zone_name
 
@@ -19,11 +20,7 @@ def read_assignments(texts: Sequence[str], kind: Any, zone: str | None, now: dat
     types = {name: attribute.value_type for name, attribute in attributes_of(kind).items()}
     types["next_run_date"] = MOMENT
     # An unknown name passes as text here, and is refused when it is set.
-    return {name: _value(name, text, types.get(name, TEXT), typing) for name, text in typed.items()}
-
-
-def attribute_name(typed: str) -> str:
-    return typed.strip().lower().replace("-", "_")
+    return {name: attribute_value(name, text, types.get(name, TEXT), typing) for name, text in typed.items()}
 
 
 def _split(assignments: Sequence[str]) -> dict[str, str]:
@@ -42,9 +39,3 @@ def _split(assignments: Sequence[str]) -> dict[str, str]:
             raise InvalidValueError("name cannot be set at all. Leave it out.")
         typed[name] = value.strip()
     return typed
-
-
-def _value(name: str, text: str, value_type: ValueType, typing: Typing) -> object:
-    if not text or (text.lower() in ("none", "null") and value_type is not TEXT):
-        return None
-    return value_type.from_text(name, text, typing)

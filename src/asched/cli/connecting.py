@@ -4,18 +4,20 @@ import asyncio
 import os
 import shlex
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import Annotated, TypeVar
 
 import typer
 
 import asched
+from asched.cli.loading import is_jobs_file
 from asched.errors import InvalidValueError
 
 T = TypeVar("T")
 
 Store = Annotated[
     str | None,
-    typer.Option("--store", envvar="ASCHED_STORE", metavar="STORE", help="A SQLite file or a postgresql:// URL."),
+    typer.Option("--store", envvar="ASCHED_STORE", metavar="STORE", help="A SQLite file, a URL or a jobs file."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the view's records as a JSON list.")]
 Limit = Annotated[int, typer.Option("-n", "--limit", min=1, metavar="N", help="How many of the newest to show.")]
@@ -26,6 +28,10 @@ AnyName = Annotated[str | None, typer.Argument(metavar="[NAME]", help="One job; 
 def require_store(store: str | None) -> str:
     if not store:
         raise InvalidValueError("No store is named. Pass --store jobs.db, or set ASCHED_STORE.")
+    if is_jobs_file(store):
+        from asched.jobs_file.reading import store_named_in
+
+        return store_named_in(Path(store.strip()))
     return store
 
 

@@ -1,10 +1,11 @@
-"""Finds the scheduler that `app:scheduler` names."""
+"""Finds the scheduler that `app:scheduler` or `jobs.toml` names."""
 
 import importlib
 import os
 import sys
 import traceback
 from functools import reduce
+from pathlib import Path
 from types import ModuleType
 from typing import Annotated
 
@@ -16,18 +17,25 @@ from asched.errors import InvalidValueError, NotFoundError, suggest
 Target = Annotated[
     str,
     typer.Argument(
-        metavar="MODULE:NAME", help="Where the Scheduler is, such as app:scheduler. Imports from this folder."
+        metavar="MODULE:NAME|FILE",
+        help="Where the Scheduler is, such as app:scheduler, which is imported from this folder. Or a jobs file.",
     ),
 ]
 
 
-def load_scheduler(target: str) -> "asched.Scheduler":
+def is_jobs_file(name: str) -> bool:
+    return name.strip().lower().endswith(".toml") and "://" not in name
+
+
+def load_scheduler(target: str, *, is_dry_run: bool = False) -> "asched.Scheduler":
+    if is_jobs_file(target):
+        return asched.Scheduler._from_file(Path(target.strip()), needs_variables=not is_dry_run)
     typed, _, attribute = (part.strip() for part in target.partition(":"))
     module_name = typed.removesuffix(".py").removeprefix("./").replace("/", ".").replace("\\", ".")
     if not module_name or module_name.startswith(".") or not attribute:
         raise InvalidValueError(
             f"{target!r} does not name a scheduler. Write MODULE:NAME, with a module in or under this folder, "
-            "such as app:scheduler for `scheduler` in app.py."
+            "such as app:scheduler for `scheduler` in app.py. Or name a jobs file, which ends in .toml."
         )
     module = _import(module_name)
     names = [name for name, value in vars(module).items() if isinstance(value, asched.Scheduler)]

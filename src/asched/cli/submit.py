@@ -93,9 +93,10 @@ def _read_naming(name: str | None, if_exists: str, max_delay: str | None) -> dic
 
 def _read_attributes(words: Sequence[str], delay: str | None, now: datetime) -> dict[str, Any]:
     """With `arguments` and `delay` among them."""
-    from asched.cli.assignments import attribute_name, read_assignments
+    from asched.cli.assignments import read_assignments
     from asched.core.definitions.attributes import check_attribute_names
     from asched.core.definitions.text import read_duration
+    from asched.core.definitions.typed import attribute_name
 
     assignments, others = [], []
     for word in words:

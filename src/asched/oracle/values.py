@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, tzinfo
 from typing import Any
 
 from asched import UNDEFINED, Client, InvalidValueError, evaluate
@@ -103,16 +103,16 @@ def days(what: str, value: object) -> Any:
     return interval(what, found)
 
 
-def date(scheduler: Client, what: str, value: object) -> Any:
-    """A datetime, a date expression, or a date in writing. Text is read in the scheduler's zone."""
+def date(what: str, value: object, zone: tzinfo, now: datetime) -> Any:
+    """A datetime, a date expression, or a date in writing. Text that names no zone is in `zone`."""
     if not isinstance(value, str):
         return value
     if re.search(r"[('|]|SYSDATE|TIMESTAMP|CURRENT_DATE|NULL", value, re.IGNORECASE):
         try:
-            return evaluate(value, at=scheduler.now(), timezone=scheduler.timezone)
+            return evaluate(value, at=now, timezone=zone)
         except InvalidValueError as error:
             raise InvalidValueError(str(error).replace("repeat_interval", what, 1)) from None
-    return read_date(what, value, scheduler.timezone, scheduler.now())
+    return read_date(what, value, zone, now)
 
 
 def action(what: str, value: object) -> Any:
@@ -197,7 +197,7 @@ def read(scheduler: Client, attribute: str, value: object) -> Any:
         return None
     value_type = _TYPES.get(attribute)
     if value_type is value_types.MOMENT:
-        return date(scheduler, attribute, value)
+        return date(attribute, value, scheduler.timezone, scheduler.now())
     reader = _READERS_BY_NAME.get(attribute) or _READERS.get(value_type)
     return value if reader is None else reader(attribute, value)
 

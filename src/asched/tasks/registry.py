@@ -81,7 +81,8 @@ class Registry:
                 self.pools[key] = task.pool
         self.version += 1
 
-    def declare(self, definitions: Sequence[Definition], now: Callable[[], datetime]) -> None:
+    def declare(self, definitions: Sequence[Definition], now: Callable[[], datetime] | None) -> None:
+        """`now` is for telling whether a start_date is relative, as `now + 7 days` is. With `None`, none is."""
         added: dict[str, Definition] = {}
         for each in check_definitions(definitions):
             key = key_of(each.name)
@@ -90,7 +91,7 @@ class Registry:
             if first != each:
                 raise AlreadyExistsError(f"{each.name!r} is declared twice, differently. Rename or remove one.")
         for key, each in added.items():
-            if (start := getattr(each, "start_date", None)) is not None:
+            if now is not None and (start := getattr(each, "start_date", None)) is not None:
                 self._start_in.setdefault(key, to_instant(start) - to_instant(now()))
         self._declared |= added
         self.version += 1

@@ -56,7 +56,7 @@ def simulate(
     if html is not None and not os.access(html if html.exists() else html.absolute().parent, os.W_OK):
         raise InvalidValueError(f"--html {html} cannot be written. Name a file in a folder that exists.")
     with redirect_stdout(sys.stderr):  # What the application prints must not spoil the report.
-        scheduler = load_scheduler(target)
+        scheduler = load_scheduler(target, is_dry_run=not (execute or from_store))
         begin = read_date("--start", start, scheduler.timezone, scheduler.now().replace(microsecond=0))
         if to_instant(begin) + to_micros(duration) > LAST_INSTANT:
             raise InvalidValueError("--start and --for reach past the year 9999. Make one of them smaller.")

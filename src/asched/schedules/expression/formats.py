@@ -63,9 +63,9 @@ _ZONE_AT_END = re.compile(
 )
 
 
-def _elements(model: str) -> Iterator[tuple[str, str]]:
+def _elements(model: str, *, for_reading: bool = True) -> Iterator[tuple[str, str]]:
     """Splits a format into pairs of a code, as it was written, and literal text. Only one of the two is set."""
-    at = 0
+    at, model = 0, _DOTTED_HALF.sub(r"\1M", model) if for_reading else model
     while at < len(model):
         if (found := _ELEMENT.match(model, at)) is None:
             raise OperandError(
@@ -79,7 +79,7 @@ def _elements(model: str) -> Iterator[tuple[str, str]]:
 def format_date(date: datetime, model: str) -> str:
     pieces = []
     padded = True
-    for written, literal in _elements(model):
+    for written, literal in _elements(model, for_reading=False):
         code = written.upper()
         if code in _ONLY_FOR_READING:
             raise OperandError(f"TO_CHAR cannot write {written}. Leave it out of the format {brief(model)}.")
@@ -133,7 +133,7 @@ def read_date(text: str, model: str, now: datetime) -> datetime:
     It has a zone only if the text gives one. Fractions of a second are dropped.
     """
     mismatch = OperandError(f"{brief(text)} is not a date in the format {brief(model)}.")
-    elements = list(_elements(_DOTTED_HALF.sub(r"\1M", model)))
+    elements = list(_elements(model))
     found: dict[str, int] = {}
     rest = _DOTTED_HALF.sub(r"\1M", " ".join(text.upper().split()))
     zone = None

@@ -1,0 +1,1 @@
+"""Turns an Oracle script or a crontab into a jobs file."""

@@ -1,0 +1,1 @@
+"""Reads an Oracle script, and replays its calls."""

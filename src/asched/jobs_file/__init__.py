@@ -1,0 +1,1 @@
+"""Reads a jobs file: a scheduler that is written in TOML."""
