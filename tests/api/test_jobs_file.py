@@ -190,10 +190,18 @@ def test_a_mistake_names_the_file_the_table_and_the_key(load, tmp_path, text, me
     assert [each.name for each in tmp_path.iterdir()] == ["jobs.toml"]
 
 
-def test_a_file_that_is_not_unicode_is_taken_only_if_its_values_are_ascii(tmp_path):
-    path, text = tmp_path / "jobs.toml", f"# préparées à côté de la société\r\n{JOB}"
-    path.write_bytes(text.encode("cp1252"))
+def test_the_file_is_utf_8_with_or_without_a_mark(tmp_path):
+    path, text = tmp_path / "jobs.toml", f"# été\r\n{JOB}"
+    path.write_bytes(text.encode("utf-8-sig"))
     assert Scheduler.from_file(path).task_names == ["a"]
-    path.write_bytes(text.replace("true", "echo été").encode("cp1252"))
+    path.write_bytes(text.encode("cp1252"))
     with pytest.raises(InvalidValueError, match="Save it as UTF-8"):
         Scheduler.from_file(path)
+
+
+async def test_a_job_whose_dates_have_passed_does_not_keep_the_file_from_loading(sim, load):
+    for state in ("SCHEDULED", "COMPLETED"):
+        sim.stand_in("a")
+        async with load(JOB + 'repeat_interval = "FREQ=YEARLY;BYDATE=20300102"') as scheduler:
+            assert (await scheduler.get_job("a")).state == state
+            await sim.advance(days=2)

@@ -103,7 +103,7 @@ class Scheduler(Client):
 
         file = read_jobs_file(path, needs_variables=needs_variables)
         scheduler = cls(file.store, **file.options)
-        file.declare_in(scheduler._registry, World.current.clock.instant())
+        file.declare_in(scheduler._registry)
         return scheduler
 
     @property

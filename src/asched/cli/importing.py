@@ -38,7 +38,7 @@ def import_jobs(
     from asched.core.definitions.text import read_date
     from asched.engine.clock import SystemClock
     from asched.importing.conversion import Options, convert
-    from asched.jobs_file.text import read_text
+    from asched.importing.text import read_text
     from asched.schedules.zones import tzinfo_named, zone_name
 
     zone, now = zone_name(timezone), SystemClock().now().replace(second=0, microsecond=0)

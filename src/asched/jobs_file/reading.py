@@ -39,7 +39,7 @@ class JobsFile(NamedTuple):
     tasks: list[FileTask]
     definitions: list[tuple[Definition, Table]]
 
-    def declare_in(self, registry: Registry, now: int) -> None:
+    def declare_in(self, registry: Registry) -> None:
         """It checks them together, so that a mistake is found before the store is opened."""
         for name, function, process, table in self.tasks:
             try:
@@ -48,7 +48,8 @@ class JobsFile(NamedTuple):
                 raise table.blamed(error) from None
         definitions = [definition for definition, _ in self.definitions]
         try:
-            registry.check_declarable(definitions, now)
+            # As of 1970, so that a job whose dates have passed does not keep the file from loading.
+            registry.check_declarable(definitions, now=0)
         except SchedulerError as error:
             raise self._placed(error) from None
         registry.declare(definitions, None)

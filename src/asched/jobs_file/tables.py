@@ -11,7 +11,7 @@ from typing import Any
 from asched.core.definitions.attributes import suggest_attribute
 from asched.core.definitions.typed import attribute_name
 from asched.errors import InvalidValueError, SchedulerError, brief
-from asched.jobs_file.text import read_text
+from asched.jobs_file.files import read_bytes, with_line_feeds
 from asched.schedules.scanner import MAX_DEPTH
 
 # tomllib takes time by the square of the number of a key's parts.
@@ -88,7 +88,10 @@ class Table:
 
 
 def read_tables(file: Path) -> Table:
-    text, guess = read_text(file)
+    try:
+        text = with_line_feeds(read_bytes(file).decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InvalidValueError(f"{file} is not UTF-8, as TOML must be. Save it as UTF-8.") from None
     too_deep = InvalidValueError(f"{file} is nested past the limit of {MAX_DEPTH} levels. Simplify it.")
     if _LONG_KEY.search(text):
         raise too_deep
@@ -104,10 +107,6 @@ def read_tables(file: Path) -> Table:
         level = [inner for each in containers for inner in (each.values() if isinstance(each, dict) else each)]
     if level:
         raise too_deep
-    if guess is not None and not str(values).isascii():
-        raise InvalidValueError(
-            f"{file} is not UTF-8, so its letters outside ASCII might be misread. Save it as UTF-8."
-        )
     return Table(file, (), values)
 
 

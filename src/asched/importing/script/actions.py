@@ -20,9 +20,7 @@ _LOGIC = "Its PL/SQL does more than call procedures with constants. Put it into 
 
 def action_values(made: Made, argument_count: int, outcome: Outcome) -> dict[str, Any]:
     kind, text = made.action.type, made.action.text
-    if kind == "CHAIN":
-        return {}
-    if text is None or not text.strip():
+    if kind == "CHAIN" or text is None or not text.strip():  # A chain that exists does not get here.
         if not made.is_held:
             made.hold(made.action.line, "It has no action. Give it one.")
         return {}

@@ -44,7 +44,7 @@ class FinalState:
             if made.kind is Job:
                 has_ended = (await self._scheduler.get_job(made.name)).state == "COMPLETED"
                 settle_timing(made, now, self._outcome, has_ended=has_ended)
-            elif made.kind is Window or key in schedules_of_jobs:
+            elif (made.kind is Window or key in schedules_of_jobs) and not self._used_by(made):
                 settle_start(made.entry.values, now)
 
     def _write_values(self, made: Made, definition: Any) -> None:

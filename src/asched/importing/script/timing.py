@@ -1,5 +1,6 @@
 """Sees to it that an imported job runs when it did, and that nothing old fires."""
 
+import re
 from datetime import datetime, timedelta
 from functools import lru_cache
 from itertools import islice
@@ -62,7 +63,8 @@ def settle_start(values: dict[str, object], as_of: datetime) -> None:
 
 @lru_cache(maxsize=1024)
 def _takes_from_start(text: str, start: datetime) -> bool:
-    if mentions(text) or "INTERVAL" in text.upper():
+    has_year = re.search("[0-9]{8}", text)  # Without a start, it would be refused once that date has passed.
+    if mentions(text) or has_year or "INTERVAL" in text.upper():
         return True
     try:
         for after in (start, start + _SOME_OTHER_TIME):
