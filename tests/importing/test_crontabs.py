@@ -101,3 +101,7 @@ def test_every_job_can_be_imported_disabled(imported):
 def test_other_files_are_refused(imported, text):
     with pytest.raises(InvalidValueError, match="neither a statement of Oracle's nor a line of a crontab"):
         imported(text)
+
+
+def test_one_line_with_a_user_casts_doubt_on_the_others(imported):
+    assert imported("0 1 * * * root /a.sh\n0 2 * * * postgres vacuumdb -a\n0 3 * * * /b.sh").enabled == ["b"]

@@ -324,3 +324,71 @@ def test_a_postgresql_store_is_also_the_database_of_the_procedures(imported):
 def test_nesting_past_the_limit_is_refused(imported, text):
     with pytest.raises(InvalidValueError, match=r"input: line \d+: it is nested past the limit of 50"):
         imported(text)
+
+
+def test_the_calls_that_a_chain_has_past_its_limit_are_left_to_a_person(imported, monkeypatch):
+    monkeypatch.setattr("asched.importing.script.scheduler_calls._MOST_CHANGES_OF_A_CHAIN", 2)
+    steps = "".join(f"dbms_scheduler.define_chain_step('c', 's{n}', 'p');\n" for n in range(3))
+    start = "dbms_scheduler.create_program('p', 'PLSQL_BLOCK', 'p;', 0, TRUE); dbms_scheduler.create_chain('c');\n"
+    [problem] = imported(start + steps).outcome.needs_a_person
+    assert (problem.line, "more than the limit of 2 calls" in problem.why) == (4, True)
+
+
+@pytest.mark.parametrize(
+    ("start", "interval", "text", "first"),
+    [
+        ("2019-03-01 02:00", "SYSDATE + 1", "FREQ=DAILY", "02-01 01:00"),
+        ("2019-03-01 02:00", "SYSDATE + 12/24", "FREQ=DAILY;BYHOUR=2,14", "01-31 13:00"),
+        ("2015-01-04 03:00", "TRUNC(SYSDATE) + 7 + 3/24", "FREQ=WEEKLY", "02-03 02:00"),
+        ("2019-03-01 02:00", "ADD_MONTHS(TRUNC(SYSDATE), 3) + 2/24", "FREQ=MONTHLY;INTERVAL=3", "03-01 01:00"),
+        ("2019-03-01 02:00", "TRUNC(SYSDATE) + 1 + 2/24", "TRUNC(SYSDATE) + 1 + 2/24", "02-01 01:00"),
+        ("2019-03-01 02:00", "SYSDATE + 5/1440", "SYSDATE + 5/1440", "01-31 10:05"),
+    ],
+)
+def test_an_old_next_date_keeps_its_hour_and_its_day(imported, start, interval, text, first):
+    call = f"exec dbms_job.isubmit(1, 'p;', TO_DATE('{start}', 'YYYY-MM-DD HH24:MI'), '{interval}')"
+    result = imported(call, zone="Europe/Berlin")
+    [name] = result.enabled
+    assert (result.jobs[name]["repeat_interval"], result.next[name][0], result.flagged) == (text, first, [])
+
+
+def test_a_next_date_of_now_does_not_fire_however_soon_asched_starts(imported):
+    result = imported("exec dbms_job.isubmit(1, 'p;', SYSDATE, 'SYSDATE + 1')")
+    assert result.jobs["DBMS_JOB$_1"]["start_date"] == datetime(2030, 2, 1, 10)
+
+
+@pytest.mark.parametrize(
+    ("lines", "why"),
+    [
+        ([job(rest=f"{DAILY}, start_date => TO_DATE('15/02/2020')")], "depends on the session"),
+        (["dbms_job.isubmit(1, 'p;', DATE '2020-01-01', 'SYSDATE + 7/24');"], "depend on when asched starts"),
+        ([job(action="'sys.dbms_stats.gather_schema_stats(''HR'');'", kind="PLSQL_BLOCK")], "Oracle's own"),
+        ([job(action="'hr.a.run; fin.a.run;'", kind="PLSQL_BLOCK")], "would both be a.run"),
+        ([job(action="'#!/usr/bin/perl'", kind="EXTERNAL_SCRIPT")], "more than a shell"),
+        (["IF is_live THEN RETURN; END IF;", job()], "under a condition"),
+        ([job(), "FOR j IN c LOOP dbms_scheduler.disable(j.job_name); END LOOP;"], "disable reaches it"),
+        (["dbms_refresh.make(name => 'g', interval => 'SYSDATE + 1');"], "materialized view"),
+    ],
+)
+def test_what_would_not_run_as_it_did_is_not_enabled(imported, lines, why):
+    result = imported(block(*lines))
+    assert (result.enabled, [why in each.why for each in result.outcome.needs_a_person]) == ([], [True])
+
+
+def test_a_rollback_and_a_refresh_job_are_reported(imported):
+    submit = "dbms_job.submit(:n, 'p;', SYSDATE + 1);"
+    view = "CREATE MATERIALIZED VIEW v REFRESH FAST START WITH SYSDATE NEXT SYSDATE + 1 AS SELECT 1 FROM dual;"
+    assert imported(block(submit, "COMMIT;", "ROLLBACK;", submit, "ROLLBACK;") + view).flagged == [6, 9]
+
+
+def test_a_scripts_shell_and_wrapped_arguments_are_carried_over_and_printing_is_dropped(imported):
+    result = imported(
+        block(
+            job("a", "'#!/bin/bash'", kind="EXTERNAL_SCRIPT"),
+            job("b", "'dbms_output.put_line(''go''); p;'", kind="PLSQL_BLOCK"),
+            job("c", rest="number_of_arguments => 1"),
+            "dbms_scheduler.set_job_anydata_value('c', 1, sys.anydata.convertVarchar2('7'));",
+        )
+    )
+    a, b, c = result.jobs.values()
+    assert (a["env"], b["sql"], c["arguments"], result.flagged) == ({"SHELL": "/bin/bash"}, "CALL p()", ["7"], [])

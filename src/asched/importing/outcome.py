@@ -53,6 +53,8 @@ class Outcome:
     """The text of jobs that could not be made at all, by line."""
     procedures: dict[str, set[str]] = field(default_factory=dict)
     """Those that the database must have, each with the names that it had in Oracle."""
+    owners: dict[str, str] = field(default_factory=dict)
+    """The first OWNER.PACKAGE.NAME that has become each of them."""
 
     @property
     def jobs(self) -> list[Entry]:

@@ -34,7 +34,7 @@ def add_previews(outcome: Outcome, zone: str, as_of: datetime) -> None:
 def _words(schedule: Entry) -> str:
     """The start may give the time of day, the weekday or the phase."""
     start = schedule.values.get("start_date")
-    since = "" if start is None else f", from {start:%a %Y-%m-%d %H:%M:%S}".removesuffix(":00")
+    since = "" if start is None else f", from {start:%a} {start.isoformat(' ')[:19]}".removesuffix(":00")
     return describe(schedule.values["repeat_interval"]) + since
 
 

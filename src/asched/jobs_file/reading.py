@@ -5,8 +5,9 @@ from datetime import UTC
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from asched.base.names import key_of
 from asched.core.definitions import checks
-from asched.core.definitions.kinds import Definition
+from asched.core.definitions.kinds import Definition, Job
 from asched.core.definitions.value_types import COUNT, DURATION, PERIOD, REFERENCES, ZONE
 from asched.engine.settings import MIN_LEASE
 from asched.errors import SchedulerError
@@ -77,7 +78,15 @@ def read_jobs_file(path: Path, *, needs_variables: bool) -> JobsFile:
     for section, kind in SECTIONS.items():
         for table in top.named_tables(section, settings.get(section, {})):
             definitions.add(kind, table)
+    _check_credentials(definitions, options["credentials"])
     return JobsFile(_store(top, settings, surroundings), options, definitions.tasks, list(definitions.made.values()))
+
+
+def _check_credentials(definitions: Definitions, credentials: Mapping[str, str]) -> None:
+    known = {key_of(name) for name in credentials}
+    for job, table in definitions.made.values():
+        if isinstance(job, Job) and job.credential_name is not None and key_of(job.credential_name) not in known:
+            raise table.error("credential_name", f"[credentials] has none named {job.credential_name!r}. Add it.")
 
 
 def _store(top: Table, settings: Mapping[str, Any], surroundings: Surroundings) -> str:

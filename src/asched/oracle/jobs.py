@@ -233,6 +233,8 @@ class Jobs(Package):
 
         await self._scheduler.modify(job.name, change, connection=connection)
 
+    set_job_anydata_value = set_job_argument_value
+
     @numbered
     async def create_program(
         self,

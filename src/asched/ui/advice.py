@@ -119,6 +119,8 @@ def _commands_while_waiting(job: JobInfo, reason: str) -> tuple[str, ...]:
         return (f"resume {shlex.quote(str(job.job_class))}", "run-job {} --force")
     if reason.startswith("the end of its batch"):
         return ("batches",)
+    if reason.startswith("a live node that declares it"):
+        return ("nodes", "drop {}")
     commands = ("nodes", "jobs --state running")
     return ("classes", *commands) if " its class " in reason else commands
 

@@ -173,6 +173,8 @@ def suggest_attribute(name: str, known: Collection[str]) -> str:
     """As `suggest`, but it knows what other schedulers call retries. By spelling, those are nearest to `max_runs`."""
     if name in ("max_retries", "max_tries", "max_attempts", "retries", "retry") and "restart_on_failure" in known:
         return " For retries, give restart_on_failure=Retry(times, delay)."
+    if name in ("schedule", "cron", "interval", "every") and "repeat_interval" in known:
+        return " Did you mean 'repeat_interval'?"
     return suggest(name, known)
 
 

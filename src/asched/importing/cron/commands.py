@@ -12,13 +12,13 @@ _PLACEHOLDER = re.compile(
     r"|(?<![\w.])@[A-Za-z_]{1,100}@|\b__[A-Z][A-Z_]{0,100}__\b|(?<!<)<[A-Za-z][\w-]{0,100}>(?![\w/.&>])|<\w{1,100}>/"
 )
 _QUOTED = re.compile(r"""\\.|'[^']*+'|"(?:[^"\\]|\\.)*+\"""")
-_USERS = ("root", "www-data", "nobody")
+USERS = ("root", "www-data", "nobody")
 # Words that only lead up to the program which a line is about.
 _LEAD_INS = (
     *("cd", "test", "[", "[[", "sleep", "source", ".", "export", "command", "umask", "set", "if", "fi", "for", "done"),
 )
 _WRAPPERS = re.compile(
-    r"nice|ionice|nohup|timeout|flock|env|exec|sudo|chronic|then|do|run-parts|run|(?:ba|z|da)?sh|"
+    r"nice|ionice|nohup|timeout|flock|env|exec|sudo|chronic|then|do|run-parts|run|bundle|(?:ba|z|da)?sh|"
     r"(?:python|php|perl|ruby|node)[0-9.]*|-.*|[0-9]+[smh]?|\w+=.*|.*\.(?:lock|lck|pid)"
 )
 _LONGEST_NAME = 40
@@ -46,7 +46,7 @@ def obstacles(written: str) -> Iterator[str]:
     first = written.split()[0]
     if FIELD.fullmatch(first):
         yield "It has more than five time fields, as supercronic takes. Write calendar text with BYSECOND."
-    elif first in _USERS:
+    elif first in USERS:
         yield f"Its command begins with {first}, which looks like a user. If the file has a user column, pass --system."
     elif first.startswith("-"):
         yield f"{first} is an option of cron's own. Take it out of the command."
@@ -76,7 +76,7 @@ def name_for(command: str) -> str:
         if not words or words[0] in _LEAD_INS:
             continue
         words = [word for word in words if not _WRAPPERS.fullmatch(PurePosixPath(word).name or "-")]
-        if words:
+        if words and words[0] not in _LEAD_INS:
             program = re.sub(r"\.(?:sh|py|php|pl|rb|js|bash)$", "", PurePosixPath(words[0]).name)
             verb = [word for word in words[1:2] if re.fullmatch(r"[a-z][a-z_:-]+", word)]
             if name := re.sub(r"[^A-Za-z0-9]+", "_", " ".join([program, *verb])).strip("_"):

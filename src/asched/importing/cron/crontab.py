@@ -34,6 +34,7 @@ def read_crontab(text: str, zone: str, as_of: datetime, *, has_users: bool) -> O
     reader = _Reader(zone, as_of, has_users)
     for number, line in enumerate(text.split("\n"), 1):
         reader.read(number, line.strip())
+    reader.doubt_user_column()
     return reader.outcome
 
 
@@ -73,6 +74,14 @@ class _Reader:
             self.outcome.originals[number] = line
         self._remarks = []
 
+    def doubt_user_column(self) -> None:
+        """Where one line has a user, the first word of any other may be one too."""
+        first_words = [(job, job.values["shell"].split()[0]) for job in self.outcome.jobs]
+        line = next((job.line for job, word in first_words if word in commands.USERS), None)
+        for job, word in first_words:
+            if line is not None and word not in commands.USERS and _USER.fullmatch(job.values["shell"]):
+                job.flag(job.line, f"{word} may be a user, as on line {line}. If so, pass --system.")
+
     def _comment(self, number: int, line: str) -> None:
         text = line.lstrip("#").strip()
         if _COLUMN_TITLES.search(line[:200]):  # It ends the explanation that a new crontab comes with.
@@ -106,7 +115,7 @@ class _Reader:
 
     def _mail_to(self, number: int, address: str) -> None:
         if address in ("", "root"):
-            self.outcome.ignore(number, "MAILTO with no address: output is kept in each job's history")
+            self.outcome.ignore(number, "MAILTO for nobody, or for root: output is kept in each job's history")
         else:
             self.outcome.flag(
                 number,

@@ -16,6 +16,10 @@ _RESERVED = re.compile(
 )
 _WINDOWS = re.compile(r"^[A-Za-z]:[\\/]|^\\\\|\.(?:bat|cmd|exe|ps1|vbs)$", re.IGNORECASE)
 _LOGIC = "Its PL/SQL does more than call procedures with constants. Put it into a procedure, and CALL that."
+_PLACEHOLDER = "Its PL/SQL has a template's placeholder, ${...}. Fill that in, and import it again."
+_ORACLES_OWN = re.compile(r"(?:SYS\.|CTXSYS\.)?((?:DBMS|UTL|APEX|CTX)_\w+)\.")
+_ONLY_PRINT = ("DBMS_OUTPUT.PUT_LINE", "DBMS_OUTPUT.PUT", "DBMS_OUTPUT.NEW_LINE", "DBMS_OUTPUT.ENABLE")
+_SHELL = re.compile(r"#!\s*(?:/usr/bin/env\s+|/)(?:\S*/)?(?:ba|da|k|z)?sh\s*")
 
 
 def action_values(made: Made, argument_count: int, outcome: Outcome) -> dict[str, Any]:
@@ -28,7 +32,7 @@ def action_values(made: Made, argument_count: int, outcome: Outcome) -> dict[str
     if kind == "EXECUTABLE":
         return _executable(made, text.strip())
     if kind == "EXTERNAL_SCRIPT":
-        return {"shell": text, "inherit_env": False}
+        return _script(made, text)
     if kind not in ("PLSQL_BLOCK", "STORED_PROCEDURE"):
         made.hold(
             made.action.line, "It is a script for SQL*Plus or RMAN. Write it anew." if kind else "It has no type."
@@ -36,10 +40,28 @@ def action_values(made: Made, argument_count: int, outcome: Outcome) -> dict[str
         return {"sql": text}
     calls = calls_in(text)
     if calls is None or (argument_count and [each.arguments for each in calls] != [[]]):
-        made.hold(made.action.line, _LOGIC)
+        made.hold(made.action.line, _PLACEHOLDER if "${" in text else _LOGIC)
+        return {"sql": text}
+    calls = [each for each in calls if _in_oracle(each).removeprefix("SYS.") not in _ONLY_PRINT]
+    if (own := next(filter(None, (_ORACLES_OWN.match(_in_oracle(each)) for each in calls)), None)) is not None:
+        made.hold(made.action.line, f"It calls {own[1]}, which is Oracle's own. Write what PostgreSQL needs instead.")
         return {"sql": text}
     statements = [_call(each, argument_count, made, outcome) for each in calls] or ["SELECT 1"]
     return {"sql": statements[0] if len(statements) == 1 else statements, "autocommit": True}
+
+
+def _script(made: Made, text: str) -> dict[str, Any]:
+    values: dict[str, Any] = {"shell": text, "inherit_env": False}
+    first = text.lstrip().partition("\n")[0]
+    if _SHELL.fullmatch(first):
+        values["env"] = {"SHELL": first.removeprefix("#!").split()[-1]}
+    elif first.startswith("#!"):
+        made.hold(made.action.line, "Its #! line names more than a shell. Save it as a file, and use command.")
+    return values
+
+
+def _in_oracle(call: ProcedureCall) -> str:
+    return ".".join(call.name).replace('"', "").upper()
 
 
 def _executable(made: Made, path: str) -> dict[str, Any]:
@@ -54,10 +76,12 @@ def _call(call: ProcedureCall, argument_count: int, made: Made, outcome: Outcome
     """PostgreSQL has no packages, and a schema takes the place of each. So of OWNER.PACKAGE.NAME, the owner goes."""
     name = ".".join(map(_name, call.name[-2:]))
     owner = made.name.rpartition(".")[0]
-    in_oracle = ".".join(call.name).replace('"', "").upper()
-    if owner and len(call.name) < 3 and not in_oracle.startswith((f"{owner.upper()}.", "DBMS_", "SYS.")):
+    in_oracle = _in_oracle(call)
+    if owner and len(call.name) < 3 and not in_oracle.startswith((f"{owner.upper()}.", "SYS.")):
         in_oracle += f" for {owner.upper()}"
     outcome.procedures.setdefault(name, set()).add(in_oracle)
+    if len(call.name) == 3 and (first := outcome.owners.setdefault(name, in_oracle)) != in_oracle:
+        made.hold(made.action.line, f"{in_oracle} and {first} would both be {name}. Give one another name.")
     return f"CALL {name}({', '.join(['?'] * argument_count or _arguments(call.arguments))})"
 
 

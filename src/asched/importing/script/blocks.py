@@ -75,6 +75,14 @@ class Blocks:
             while self.open.pop().form is not form:
                 pass
 
+    def jump(self, *, is_to_the_end: bool) -> None:
+        """For RETURN and GOTO: what follows may be passed over."""
+        outermost = self.open[0]
+        if self.reach is Reach.ALWAYS and is_to_the_end:
+            outermost.reach = Reach.NEVER
+        elif self.reach is not Reach.AFTER_ERROR:
+            outermost.reach = max(outermost.reach, Reach.PERHAPS)
+
     def value_of(self, name: str) -> Known:
         return self._scope_of(name)[name]
 

@@ -17,6 +17,7 @@ from asched.schedules.zones import zone_name
 
 _PLACE = re.compile(r":[0-9]+")
 _GENERATED_NAME = re.compile(r"(?:SYS\.)?DBMS_SCHEDULER\.GENERATE_JOB_NAME", re.IGNORECASE)
+_ANYDATA = re.compile(r"(?:SYS\.)?ANYDATA\.CONVERT(?:N?VARCHAR2?|N?CHAR|NUMBER)", re.IGNORECASE)
 _NOT_KNOWN = re.compile(r"'([\w$#.]+)' is not known")
 
 
@@ -61,7 +62,7 @@ class Constants:
 
     def value_of(self, tokens: Sequence[Token]) -> Known:
         try:
-            text, values = self._with_places(self._substituted(tokens))
+            text, values = self._with_places(self._substituted(_without_anydata(tokens)))
             if text == ":0":
                 return values[0]
             return _Parser(text, values).whole().evaluate(self._as_of.astimezone(self._session.zone))
@@ -132,6 +133,12 @@ class Constants:
                 prefix = self.value_of(inner[-1:])
             at += words.index(")") + 1
         return (prefix if isinstance(prefix, Unknown) else f"{prefix or ''}{next(self._job_numbers)}"), at
+
+
+def _without_anydata(tokens: Sequence[Token]) -> Sequence[Token]:
+    """Exports wrap each argument, as in SYS.ANYDATA.ConvertVarchar2('7'). This leaves the brackets."""
+    end = _end_of_name(tokens, 0) if tokens else 0
+    return tokens[end:] if _ANYDATA.fullmatch("".join(each.text for each in tokens[:end])) else tokens
 
 
 def _end_of_name(tokens: Sequence[Token], at: int) -> int:

@@ -40,6 +40,8 @@ class Made:
     is_dbms_job: bool = False
     is_held: bool = False
     """Whether it would not work as it did, so that the jobs that use it must not run."""
+    changes: int = 0
+    """How many calls have changed it since it was made."""
 
     @property
     def name(self) -> str:

@@ -3,7 +3,7 @@
 from fractions import Fraction
 from typing import Any
 
-from asched import Scheduler, SchedulerError, StateError
+from asched import Job, Scheduler, SchedulerError, StateError
 from asched.base.names import key_of
 from asched.errors import brief
 from asched.importing.outcome import Outcome
@@ -54,6 +54,7 @@ class Replay:
         self._job_calls = job_calls.JobCalls(scheduler, objects, self._scheduler_calls.moment)
         self._too_early: dict[str, list[tuple[Call, str]]] = {}  # Changes to what has not been made, by its key.
         self._in_use_when_dropped: dict[str, tuple[Call, Made]] = {}
+        self._last_clearing: Call | None = None  # If nothing is made after it, it was not meant to clear the way.
 
     async def take(self, call: Call) -> None:
         procedure = call.callee.procedure
@@ -76,6 +77,9 @@ class Replay:
             self._flag_with_text(call, refusal(error))
 
     async def finish(self) -> None:
+        if (clearing := self._last_clearing) is not None:
+            for job in (each for each in self._objects.made.values() if each.kind is Job):
+                job.flag(clearing, f"Whether {clearing.callee} reaches it is known only when the script runs.")
         for call, made in reversed(list(self._in_use_when_dropped.values())):  # Its users may have gone since.
             try:
                 await self._drop(call, made, is_forced=False)
@@ -159,6 +163,7 @@ class Replay:
         if call.reach is not Reach.ALWAYS:
             made.flag(call, "It is made under a condition that is known only when the script runs.")
         self._forgive(made.name)
+        self._last_clearing = None
 
     def _forgive(self, name: str) -> None:
         """Changes before a drop or a create were meant for an earlier version."""
@@ -187,6 +192,7 @@ class Replay:
         elif isinstance(name, str):
             self._too_early.setdefault(_key(name), []).append((call, name))
         elif clears_the_way:
+            self._last_clearing = call
             self._ignore(call, "it clears away jobs that are known only when the script runs")
         else:
             self._flag(call, f"{name.why}." if isinstance(name, Unknown) else "it names nothing.")

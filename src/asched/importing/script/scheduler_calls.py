@@ -28,12 +28,13 @@ CREATES = {
 }
 CHANGES = (
     *("enable", "disable", "set_attribute", "set_attribute_null", "copy_job"),
-    *("set_job_argument_value", "define_program_argument"),
+    *("set_job_argument_value", "set_job_anydata_value", "define_program_argument"),
     *("define_chain_step", "define_chain_event_step", "define_chain_rule", "alter_chain"),
     *("drop_chain_step", "drop_chain_rule"),
 )
 DROPS = ("drop_job", "drop_program", "drop_schedule", "drop_chain", "drop_job_class", "drop_window")
 
+_MOST_CHANGES_OF_A_CHAIN = 1_000  # Each one checks the whole chain again.
 _REFERENCES = ("program_name", "schedule_name", "job_class")
 _ACTIONS, _TYPES = ("job_action", "program_action"), ("job_type", "program_type")
 _OF_A_TIMETABLE = ("start_date", "repeat_interval", "schedule_name", "duration")
@@ -190,7 +191,10 @@ class SchedulerCalls:
 
     async def change(self, call: Call, made: Made, given: dict[str, Any]) -> None:
         procedure = call.callee.procedure
-        if procedure in ("set_attribute", "set_attribute_null"):
+        made.changes += 1
+        if made.kind is Chain and made.changes > _MOST_CHANGES_OF_A_CHAIN:
+            made.flag(call, f"It takes more than the limit of {_MOST_CHANGES_OF_A_CHAIN:,} calls. Split it.")
+        elif procedure in ("set_attribute", "set_attribute_null"):
             await self._set_attribute(made, call, str(given.get("attribute")).strip().lower(), given.get("value"))
         elif unknown := next((each for each in given.values() if isinstance(each, Unknown)), None):
             made.flag(call, f"{unknown.why}.")

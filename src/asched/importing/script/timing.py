@@ -6,8 +6,9 @@ from functools import lru_cache
 from itertools import islice
 
 from asched import InvalidValueError, next_runs
-from asched.importing.outcome import Outcome, first_line
+from asched.importing.outcome import Entry, Outcome, first_line
 from asched.importing.script.objects import Made
+from asched.importing.script.rhythm import rhythm_of
 from asched.schedules import is_expression, mentions
 
 _RUNS_TRIED = 400
@@ -36,8 +37,27 @@ def _settle_expression(made: Made, text: str, as_of: datetime, outcome: Outcome)
     if (problem := _why_it_stops(text, max(start, as_of), values.get("timezone"))) is not None:
         job.flag(job.line, f"Its interval stops advancing: {problem}")
         job.originals.append(f"repeat_interval: {values.pop('repeat_interval')}")  # At some hours it would not load.
+    elif (
+        start == as_of and "start_date" in values
+    ):  # Otherwise it would run at once if asched were started in a minute.
+        first = next(next_runs(text, after=as_of, timezone=values.get("timezone") or start.tzinfo), start)
+        values["start_date"] = first if first <= values.get("end_date", first) else start
     elif start < as_of:
-        outcome.ignore(job.line, "a first run that has passed: the interval counts from when asched starts the job")
+        _keep_rhythm(job, text, start, outcome)
+
+
+def _keep_rhythm(job: Entry, text: str, start: datetime, outcome: Outcome) -> None:
+    """After a date that has passed, an interval counts from when asched starts. That may be any hour of any day."""
+    rhythm = rhythm_of(text, start)
+    if not rhythm.depends_on_start:
+        outcome.ignore(job.line, "a first run that has passed")
+    elif rhythm.calendar is None:
+        why = "Its first run has passed, so its times will depend on when asched starts. Give it a later start_date."
+        job.flag(job.line, why)
+    else:
+        job.values |= {"repeat_interval": rhythm.calendar, "start_date": rhythm.start}
+        job.remarks.append(f"Its interval was {text}. This schedule keeps its times, whenever asched starts.")
+        outcome.ignore(job.line, "a first run that has passed, which still gives the hour and the day")
 
 
 @lru_cache(maxsize=1024)

@@ -22,6 +22,8 @@ _CALL = re.compile(PACKAGE, re.IGNORECASE)
 _CHANGES_A_JOB = re.compile(r"create_\w+|define_\w+|set_\w+|i?submit|enable|disable|broken|change", re.IGNORECASE)
 _DATA_PUMP_USER = re.compile(r"^--[ \t]*CONNECT[ \t]+\"?([\w$#]+)\"?[ \t]*$", re.MULTILINE)
 _SCHEDULER_VIEW = re.compile(r"(?:USER|ALL|DBA)_(?:SCHEDULER_(?!JOB_LOG|JOB_RUN|RUNNING)\w+|JOBS|OBJECTS)")
+_MAKES_A_REFRESH_JOB = re.compile(r"\bDBMS_I?REFRESH \. MAKE\b|\bREFRESH\b.{0,400}\bNEXT\b")
+_REFRESH_JOB = "It has Oracle refresh a materialized view by a job of its own. Add a job for REFRESH MATERIALIZED VIEW."
 _STORED_CODE = ("PROCEDURE", "FUNCTION", "PACKAGE", "TRIGGER")
 _FORMS = {"IF": Form.IF, "LOOP": Form.LOOP, "CASE": Form.CASE}
 
@@ -37,6 +39,7 @@ class Walk:
         self._constants = Constants(session, self.blocks.value_of, as_of)
         self._line = 1
         self._is_after_exec = False
+        self._uncommitted: list[int] = []  # The lines of DBMS_JOB's calls. DBMS_SCHEDULER's commit by themselves.
         self._by_word: dict[str, Callable[[], None]] = {
             "<<": self._label,
             "DECLARE": self._declare,
@@ -86,6 +89,8 @@ class Walk:
             script.take_if("-")
         arguments = script.take_arguments(has_continuations=has_continuations)
         text = script.text[start : script.previous_end]
+        if callee.package == "job" and self.blocks.reach is Reach.ALWAYS:
+            self._uncommitted.append(self._line)
         try:
             return read_call(callee, self._line, text, self.blocks.reach, arguments, self._constants)
         except InvalidValueError as error:
@@ -149,6 +154,8 @@ class Walk:
         command, line = COMMANDS.get(first.word), script.take_line()
         if first.word == "@" or command == "START":
             self._outcome.flag(self._line, "It runs another script, which was not read. Import that one too.")
+        elif command is None and "DBMS_REFRESH.MAKE" in line.upper():
+            self._outcome.flag(self._line, _REFRESH_JOB)
         elif command is None:
             self._look_for_calls(line, self._line, "in a line that is no statement")
             is_call = first.word in ("EXEC", "EXECUTE")
@@ -159,8 +166,28 @@ class Walk:
     def _sql(self, word: str) -> None:
         tokens = self._tokens()
         text = self._script.text[tokens[0].start : tokens[-1].end] if tokens else ""
-        if not (word == "ALTER" and self._session.alter(text)):
-            self._outcome.ignore(self._line, f"{word}, which is no scheduling call")
+        if word == "COMMIT":
+            self._uncommitted.clear()
+        if text.upper() == "ROLLBACK":
+            self._roll_back()
+        elif not (word == "ALTER" and self._session.alter(text)):
+            self._report_other(f"{word}, which is no scheduling call", tokens)
+
+    def _roll_back(self) -> None:
+        if self._uncommitted:
+            first = self._uncommitted[0]
+            self._outcome.flag(self._line, f"ROLLBACK was not followed. It may undo the calls from line {first} on.")
+        else:
+            self._outcome.ignore(self._line, "ROLLBACK, with nothing to undo")
+        self._uncommitted.clear()
+
+    def _report_other(self, what: str, tokens: Sequence[Token]) -> None:
+        """Oracle makes a job of its own to refresh a materialized view."""
+        words = " ".join(token.word for token in tokens)
+        if _MAKES_A_REFRESH_JOB.search(words):
+            self._outcome.flag(self._line, _REFRESH_JOB)
+        else:
+            self._outcome.ignore(self._line, what)
 
     def _create(self) -> None:
         script = self._script
@@ -179,7 +206,8 @@ class Walk:
         elif kind in _STORED_CODE or (kind == "TYPE" and script.token.word == "BODY"):
             self._routine(Reach.IN_STORED_CODE)
         else:
-            self._tokens()
+            self._report_other("CREATE, which is no scheduling call", self._tokens())
+            return
         self._outcome.ignore(self._line, "CREATE, which is no scheduling call")
 
     # The structure of PL/SQL
@@ -256,16 +284,20 @@ class Walk:
 
     def _in_a_block(self, tokens: Sequence[Token]) -> None:
         words = [token.word for token in tokens]
+        if words[:1] == ["COMMIT"] and self.blocks.reach is Reach.ALWAYS:
+            self._uncommitted.clear()
         if self.blocks.reach in (Reach.IN_STORED_CODE, Reach.NEVER) or words in ([], ["COMMIT"], ["NULL"], ["RAISE"]):
             return
         if ":=" in words[:3]:
             at = words.index(":=")
             self.blocks.assign("".join(words[:at]), self._constants.value_of(tokens[at + 1 :]))
-        elif words == ["RETURN"] and self.blocks.reach is Reach.ALWAYS:
-            self.blocks.open[0].reach = Reach.NEVER
+        elif words[0] in ("RETURN", "GOTO") and self.blocks.reach < Reach.IN_LOCAL_CODE:
+            self.blocks.jump(is_to_the_end=words[0] == "RETURN")
+        elif words == ["ROLLBACK"] and self.blocks.reach is Reach.ALWAYS:
+            self._roll_back()
         elif not (self._alters_session(tokens, words) or self._counts_jobs(tokens, words)):
             self._forget_what_it_may_set(words)
-            self._outcome.ignore(self._line, "PL/SQL that is no scheduling call")
+            self._report_other("PL/SQL that is no scheduling call", tokens)
 
     def _alters_session(self, tokens: Sequence[Token], words: Sequence[str]) -> bool:
         statement = self._constants.value_of(tokens[2:]) if words[:2] == ["EXECUTE", "IMMEDIATE"] else None

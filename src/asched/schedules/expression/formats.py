@@ -119,6 +119,8 @@ def default_model(text: str) -> str:
     """For a date that is given with no format: ISO's, or else that of an American session."""
     if re.match(r"\s*[0-9]{1,2}\W*[A-Za-z]{3}", text):
         return "DD-MON-RRRR HH.MI.SSXFF AM TZR"
+    if re.match(r"\s*[0-9]{1,3}\W", text):
+        raise OperandError(f"what {brief(text)} means depends on the session. Give its format, such as 'DD.MM.YYYY'.")
     return "YYYY-MM-DD HH24:MI:SSXFF TZR"
 
 
