@@ -337,7 +337,7 @@ def test_the_calls_that_a_chain_has_past_its_limit_are_left_to_a_person(imported
 @pytest.mark.parametrize(
     ("start", "interval", "text", "first"),
     [
-        ("2019-03-01 02:00", "SYSDATE + 1", "FREQ=DAILY", "02-01 01:00"),
+        ("2019-03-20 02:00", "SYSDATE + 1", "FREQ=DAILY", "02-01 01:00"),
         ("2019-03-01 02:00", "SYSDATE + 12/24", "FREQ=DAILY;BYHOUR=2,14", "01-31 13:00"),
         ("2015-01-04 03:00", "TRUNC(SYSDATE) + 7 + 3/24", "FREQ=WEEKLY", "02-03 02:00"),
         ("2019-03-01 02:00", "ADD_MONTHS(TRUNC(SYSDATE), 3) + 2/24", "FREQ=MONTHLY;INTERVAL=3", "03-01 01:00"),

@@ -1,13 +1,13 @@
 """Finds the calendar text that keeps the times of a date expression, such as SYSDATE + 1 from 02:00."""
 
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, timezone
 from itertools import islice, pairwise
 from typing import NamedTuple
 
 from asched import InvalidValueError, evaluate, next_runs
 
 _RUNS_COMPARED = 26
-_HOUR, _DAY = timedelta(hours=1), timedelta(days=1)
+_MINUTE, _HOUR, _DAY = timedelta(minutes=1), timedelta(hours=1), timedelta(days=1)
 
 
 class Rhythm(NamedTuple):
@@ -18,14 +18,15 @@ class Rhythm(NamedTuple):
 
 def rhythm_of(text: str, start: datetime) -> Rhythm:
     """A job that runs every hour or more often has no time of day to keep."""
+    offset = timezone(timedelta(minutes=(start.utcoffset() or timedelta()) // _MINUTE))  # No hour is skipped there.
     try:
-        runs = list(islice(next_runs(text, after=start, timezone=start.tzinfo), _RUNS_COMPARED))
-        gaps = {later - earlier for earlier, later in pairwise(runs)}  # By the wall clock, since they share a zone.
+        runs = list(islice(next_runs(text, after=start.replace(tzinfo=offset), timezone=offset), _RUNS_COMPARED))
+        gaps = {later - earlier for earlier, later in pairwise(runs)}
         if len(runs) < 3 or min(gaps) <= _HOUR or _finds_its_times(text, runs):
             return Rhythm(depends_on_start=False)
     except InvalidValueError:
         return Rhythm(depends_on_start=True)
-    return Rhythm(True, _calendar(runs, gaps), runs[0])
+    return Rhythm(True, _calendar(runs, gaps), runs[0].replace(tzinfo=start.tzinfo))
 
 
 def _finds_its_times(text: str, runs: list[datetime]) -> bool:
