@@ -7,6 +7,7 @@ from asched.base.names import key_of
 from asched.core.definitions import checks
 from asched.core.definitions.value_types import Action, HasName, reference
 from asched.core.rows import JobState
+from asched.core.rules.failures import kind_of
 from asched.engine.client.session import Session, not_running
 from asched.engine.client.submits import Submits
 from asched.engine.observers import Observer, guarded
@@ -43,6 +44,11 @@ class Base:
         self._submits: Submits
 
     @property
+    def store(self) -> str:
+        """The store's path or URL, or `":memory:"`."""
+        return self._client_settings.store if self._session is None else self._session.address
+
+    @property
     def timezone(self) -> tzinfo:
         """The zone of jobs that name none."""
         return tzinfo_named(self._client_settings.timezone)
@@ -66,6 +72,7 @@ class Base:
         job_class: str | HasName | None,
         prefix: str,
         batch: str | None,
+        error: str | None = None,
     ) -> JobFilter:
         """An empty value is no filter."""
         return JobFilter(
@@ -77,6 +84,7 @@ class Base:
             else self._registry.keys_of_task(task if callable(task) else reference("task", task)),
             None if _is_empty(job_class) else key_of(reference("job_class", job_class)),
             None if _is_empty(batch) else key_of(checks.name("batch", batch)),
+            None if _is_empty(error) else kind_of(checks.text("error", error)),
         )
 
     def _origin(self) -> str | None:

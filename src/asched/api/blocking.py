@@ -10,6 +10,7 @@ from functools import wraps
 from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, TypeVar, overload
 
 from asched.api.base import Base
+from asched.api.summaries import Summaries
 from asched.api.verbs import Verbs
 from asched.api.views import Views
 from asched.base.coroutines import run_without_loop
@@ -38,7 +39,7 @@ def _twin(verb: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]) -> Callab
     return blocking
 
 
-class _OwnClient(Verbs, Views):
+class _OwnClient(Verbs, Views, Summaries):
     """Takes the calls while their owner is not entered. It has that one's tasks, declarations and observers."""
 
     def __init__(self, owner: Base, settings: ClientSettings, may_create: bool) -> None:
@@ -107,6 +108,7 @@ class BlockingCalls:
     reschedule = _twin(Verbs.reschedule)
     wait_job = _twin(Verbs.wait_job)
     stop_job = _twin(Verbs.stop_job)
+    cancel_run = _twin(Verbs.cancel_run)
     raise_event = _twin(Verbs.raise_event)
     run_chain = _twin(Verbs.run_chain)
     alter_running_chain = _twin(Verbs.alter_running_chain)
@@ -136,6 +138,15 @@ class BlockingCalls:
     nodes = _twin(Views.nodes)
     job_run_details = _twin(Views.job_run_details)
     job_log = _twin(Views.job_log)
+    get_run = _twin(Views.get_run)
+    step_runs = _twin(Views.step_runs)
+    preview_runs = _twin(Views.preview_runs)
+
+    failure_groups = _twin(Summaries.failure_groups)
+    failures_by_job = _twin(Summaries.failures_by_job)
+    activity = _twin(Summaries.activity)
+    planned_activity = _twin(Summaries.planned_activity)
+    job_activity = _twin(Summaries.job_activity)
 
     if TYPE_CHECKING:  # A ParamSpec cannot carry overloads.
 

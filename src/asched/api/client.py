@@ -7,6 +7,7 @@ from typing import Self
 import anyio
 
 from asched.api.blocking import BlockingCalls
+from asched.api.summaries import Summaries
 from asched.api.verbs import Verbs
 from asched.api.views import Views
 from asched.engine.client.session import Session
@@ -18,7 +19,7 @@ from asched.schedules.zones import zone_name
 from asched.stores.address import MEMORY, absolute, store_address
 
 
-class Client(Verbs, Views):
+class Client(Verbs, Views, Summaries):
     """Reads and changes the jobs in `store`, which must exist: the path of a SQLite file, or a PostgreSQL URL.
 
     It is no node: it holds no lease, and only its changes need the right to write. Call it inside `async with client:`.

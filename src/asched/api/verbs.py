@@ -27,7 +27,7 @@ from asched.engine.world import World
 from asched.errors import AlreadyExistsError, InvalidValueError, JobError, brief
 from asched.operations.calls import batches, chains, changing, creating, matching, pausing
 from asched.operations.calls.creating import NAME_PREFIX, IfExists, Submitted
-from asched.operations.calls.runs import begin_backfill, count_backfill, stop_run
+from asched.operations.calls.runs import begin_backfill, cancel_request, count_backfill, stop_run
 from asched.operations.calls.signals import raise_event_for
 from asched.operations.effects import events
 from asched.operations.queries.history import run_details
@@ -215,11 +215,12 @@ class Verbs(Base):
         job_class: str | JobClass | None = None,
         batch: str | None = None,
         prefix: str = "",
+        error: str | None = None,
         dry_run: bool = False,
         connection: object = None,
     ) -> int:
         """Starts the failed, stopped and broken jobs that match, and says how many. `dry_run` only counts them."""
-        wanted = self._filter(state, search, task, job_class, prefix, batch)
+        wanted = self._filter(state, search, task, job_class, prefix, batch, error)
         return await self._change_matching(matching.RETRY, wanted, dry_run, connection)
 
     async def drop_jobs(
@@ -231,11 +232,12 @@ class Verbs(Base):
         job_class: str | JobClass | None = None,
         batch: str | None = None,
         prefix: str = "",
+        error: str | None = None,
         dry_run: bool = False,
         connection: object = None,
     ) -> int:
         """Drops those that match and are neither running nor declared, and says how many. `dry_run` only counts."""
-        wanted = self._filter(state, search, task, job_class, prefix, batch)
+        wanted = self._filter(state, search, task, job_class, prefix, batch, error)
         return await self._change_matching(matching.DROP, wanted, dry_run, connection)
 
     async def _change_matching(
@@ -243,7 +245,8 @@ class Verbs(Base):
     ) -> int:
         if wanted._replace(prefix=wanted.prefix.strip()) == JobFilter():
             raise InvalidValueError(
-                "No filter is given, so every job would match. Pass state, task, job_class, batch, prefix or search."
+                "No filter is given, so every job would match. "
+                "Pass state, task, job_class, batch, prefix, error or search."
             )
         async with self._call(connection) as session:
             return await bulk.change_matching(session, change, wanted, connection, checks.flag("dry_run", dry_run))
@@ -339,6 +342,11 @@ class Verbs(Base):
             else:
                 await session.write(stop_run, checked_name(name), connection=connection)
 
+    async def cancel_run(self, name: str, *, connection: object = None) -> None:
+        """Takes back a run that `run_job` has asked for, if that has not started. It stops nothing else."""
+        async with self._call(connection) as session:
+            await session.write(cancel_request, checked_name(name), connection=connection)
+
     async def raise_event(
         self, name: str, payload: object = None, *, job_name: str | None = None, connection: object = None
     ) -> None:
@@ -404,7 +412,7 @@ class Verbs(Base):
         """Writes the store, as it is at one instant, to a SQLite file. An earlier backup there is replaced."""
         from asched.engine.transfer.backup import back_up
 
-        work = back_up(self._client_settings.store if self._session is None else self._session.address, path)
+        work = back_up(self.store, path)
         if asyncio._get_running_loop() is not None:
             await work
             return

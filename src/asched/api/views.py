@@ -1,18 +1,20 @@
 """The public calls that only read."""
 
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, Unpack
 
 from asched.api.base import Base, checked_name
 from asched.base.instants import to_micros
 from asched.base.names import key_of
 from asched.core.definitions import checks
 from asched.core.definitions.chains import Chain, Rule, Step
+from asched.core.definitions.keywords import JobAttributes
 from asched.core.definitions.kinds import Definition, JobClass, Program, Schedule, Window
 from asched.core.definitions.value_types import Action, reference
 from asched.core.rows import JobState
 from asched.engine.client import paging
 from asched.errors import InvalidValueError, brief
+from asched.operations.calls import changing
 from asched.operations.queries import batches, classes, definitions, history, jobs, outlook
 from asched.operations.queries.records import (
     BatchInfo,
@@ -23,6 +25,7 @@ from asched.operations.queries.records import (
     RunDetails,
     RunningJob,
     RunningStep,
+    StepRun,
     UpcomingRun,
 )
 from asched.tasks.unawaited import watched
@@ -65,18 +68,28 @@ class Views(Base):
         job_class: str | JobClass | None = None,
         batch: str | None = None,
         prefix: str = "",
+        failing: bool = False,
+        error: str | None = None,
+        repeats: bool | None = None,
         limit: int | None = None,
         before: int | None = None,
     ) -> list[JobInfo]:
-        """Oldest first. `search` is part of a name; `limit` keeps the newest; `before` takes a `job_id`."""
-        wanted = self._filter(state, search, task, job_class, prefix, batch)
-        async with self._call() as session:
-            return await paging.list_jobs(session, wanted, limit, before)
+        """Oldest first. `search` is part of a name; `limit` keeps the newest; `before` takes a `job_id`.
 
-    async def job_counts(self) -> dict[JobState, int]:
-        """How many jobs are in each state. Those that show as REMOTE count as SCHEDULED."""
+        `failing` jobs have a `last_error`. `error` keeps those whose error is that one, but for its numbers.
+        """
+        wanted = self._filter(state, search, task, job_class, prefix, batch, error)
+        if checks.flag("failing", failing) and wanted.error is None:
+            wanted = wanted._replace(error="")
+        if repeats is not None:
+            wanted = wanted._replace(repeats=checks.flag("repeats", repeats))
         async with self._call() as session:
-            return await session.read(outlook.job_counts)
+            return await paging.newest_records(lambda *page: session.read(jobs.jobs_page, wanted, *page), limit, before)
+
+    async def job_counts(self, *, remote: bool = False) -> dict[JobState, int]:
+        """How many jobs are in each state. Without `remote`, those that show as REMOTE count as SCHEDULED."""
+        async with self._call() as session:
+            return await session.read(outlook.job_counts, checks.flag("remote", remote))
 
     async def troubled_jobs(self, overdue: timedelta = timedelta(minutes=5), *, limit: int = 100) -> list[JobInfo]:
         """Those that are broken, then the stalled and the stuck, then the overdue that no limit or pause holds."""
@@ -97,6 +110,15 @@ class Views(Base):
         name = None if job_name is None else checked_name(job_name)
         async with self._call() as session:
             return await paging.upcoming_runs(session, name, span, checks.whole("limit", limit), gap)
+
+    async def preview_runs(
+        self, name: str, *, limit: int = 10, **attributes: Unpack[JobAttributes]
+    ) -> list[UpcomingRun]:
+        """The next runs that the job would have after `set_attribute`. It changes nothing."""
+        limit, within = checks.whole("limit", limit), to_micros(checks.MAX_DURATION)
+        async with self._call() as session:
+            job = await session.read(changing.as_if_changed, checked_name(name), attributes)
+            return await paging.runs_of([] if job is None else [job], session.now(), within, limit, 0)
 
     async def get_batch(self, name: str) -> BatchInfo:
         async with self._call() as session:
@@ -155,10 +177,20 @@ class Views(Base):
         async with self._call() as session:
             return await session.read(definitions.running_steps, None if job_name is None else checked_name(job_name))
 
-    async def running_jobs(self, *, limit: int | None = None, before: int | None = None) -> list[RunningJob]:
-        """The attempts in flight on all nodes."""
+    async def step_runs(self, job_name: str) -> list[StepRun]:
+        """How each step has last ended in the present run of a chain's job, or else in its last run."""
         async with self._call() as session:
-            return await paging.newest_records(lambda *page: session.read(jobs.running_jobs_page, *page), limit, before)
+            return await session.read(history.step_runs, key_of(checks.name("job_name", job_name)))
+
+    async def running_jobs(
+        self, job_name: str | None = None, *, limit: int | None = None, before: int | None = None
+    ) -> list[RunningJob]:
+        """The attempts in flight on all nodes, or those of one job and its steps."""
+        key = _history_key(job_name)
+        async with self._call() as session:
+            return await paging.newest_records(
+                lambda *page: session.read(jobs.running_jobs_page, key, *page), limit, before
+            )
 
     async def nodes(self) -> list[NodeInfo]:
         """The schedulers that have entered the store and not left it, oldest first."""
@@ -184,10 +216,22 @@ class Views(Base):
                 lambda *page: session.read(history.runs_page, key, batch_key, wanted, *page), limit, before
             )
 
+    async def get_run(self, log_id: int) -> RunDetails:
+        async with self._call() as session:
+            return await session.read(history.get_run, checks.whole("log_id", log_id, high=paging.HIGHEST))
+
     async def job_log(
-        self, job_name: str | None = None, *, limit: int | None = None, before: int | None = None
+        self,
+        job_name: str | None = None,
+        *,
+        operation: str | None = None,
+        limit: int | None = None,
+        before: int | None = None,
     ) -> list[LogEntry]:
         """Runs and changes, oldest first. `limit` keeps the newest; `before` takes a `log_id`."""
         key = _history_key(job_name)
+        wanted = None if operation is None else checks.name("operation", operation).upper()
         async with self._call() as session:
-            return await paging.newest_records(lambda *page: session.read(history.log_page, key, *page), limit, before)
+            return await paging.newest_records(
+                lambda *page: session.read(history.log_page, key, wanted, *page), limit, before
+            )

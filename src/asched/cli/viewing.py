@@ -88,7 +88,7 @@ def show(name: Name, store: Store = None, as_json: Json = False) -> None:
         paragraph(f"{job.name} is {job.state}.\n{advice.why}\n")
         facts = [
             *(("progress", progress_in_words(run, with_step=True)) for run in await reporting_progress(client, job)),
-            ("schedule", await schedule_in_words(client, job)),
+            ("schedule", await schedule_in_words(client, job, job.zone)),
             ("runs", f"{job.run_count:,}, of which {job.total_failures:,} failed"),
             ("last success", when(job.last_success_date, job.zone) or "none"),
         ]
@@ -104,7 +104,7 @@ def show(name: Name, store: Store = None, as_json: Json = False) -> None:
         runs = await client.job_run_details(job.name, limit=_RUNS_SHOWN_WITH_JOB)
         _runs_table(runs, job.zone)
         if job.last_error or steps:
-            _show_last_failure(runs, job.zone)
+            _show_failure(await _last_failure(client, job), job.zone)
         if advice.commands:
             say("\nWhat you can type next:")
         for command in advice.commands:
@@ -113,16 +113,21 @@ def show(name: Name, store: Store = None, as_json: Json = False) -> None:
     on_store(store, look)
 
 
-def _show_last_failure(runs: "list[RunDetails]", zone: str | None) -> None:
-    """Looks at the latest attempt of the job and of each step. A step's error says more than its chain's."""
+async def _last_failure(client: "Client", job: "JobInfo") -> "RunDetails | None":
+    """A step's error says more than its chain's."""
+    from asched.ui.steps import failed_steps, steps_of
+
+    steps = await steps_of(client, job)
+    attempts = [step.attempt for step in (*failed_steps(steps), *steps)]
+    attempts += await client.job_run_details(job.name, limit=1)
+    return next((run for run in attempts if run is not None and run.status == "FAILED"), None)
+
+
+def _show_failure(run: "RunDetails | None", zone: str | None) -> None:
     from asched.ui.advice import when
 
-    latest_by_step = {run.step_name: run for run in runs}
-    failed = [run for run in latest_by_step.values() if run.status == "FAILED"]
-    if not failed:
+    if run is None:
         return
-    failed_steps = [run for run in failed if run.step_name]
-    run = failed_steps[-1] if failed_steps else failed[-1]
     say(f"\n{_with_step(run)} failed at {when(run.actual_start_date, zone)}:")
     say((run.error or "").rstrip())
     if run.output:

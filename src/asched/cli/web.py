@@ -19,6 +19,7 @@ def web(
     host: Annotated[str, typer.Option(help="Any other than loopback needs TLS in front of it.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65_535, help="0 takes a free one.")] = 8642,
     token: Annotated[str | None, typer.Option(envvar="ASCHED_TOKEN", help="A new one by default.")] = None,
+    read_only: Annotated[bool, typer.Option("--read-only", help="Show no buttons, and change nothing.")] = False,
 ) -> None:
     """Serve the dashboard, until Ctrl-C."""
     from urllib.parse import urlencode
@@ -32,7 +33,9 @@ def web(
     client = Client(require_store(store))
     token = token or secrets.token_urlsafe(24)
     # No access log: the first request has the token in it.
-    config = uvicorn.Config(dashboard(client, token=token), access_log=False, log_level=logging.WARNING)
+    config = uvicorn.Config(
+        dashboard(client, token=token, read_only=read_only), access_log=False, log_level=logging.WARNING
+    )
 
     async def serve() -> None:
         async with client:

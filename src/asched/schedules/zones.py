@@ -67,6 +67,10 @@ def _names() -> dict[str, str]:
     return {name.casefold(): name for name in available_timezones()}
 
 
+def zone_names() -> list[str]:
+    return sorted(name for key, name in _names().items() if key != LOCAL)
+
+
 class StoredZone(str):
     """The name of a zone that is refused for new jobs, but which a stored job keeps."""
 

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Mapping, Sequence
 from contextlib import asynccontextmanager
 from enum import Enum, auto
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 from msgspec import Struct
 
@@ -32,8 +32,11 @@ from asched.core.rows import (
     WaitingEvent,
     Wakeup,
 )
+from asched.core.rules.failures import kind_of
+from asched.core.rules.lanes import shown_state
 from asched.core.rules.limits import RecentStarts
 from asched.errors import StoreError
+from asched.stores.summaries import SummaryStorage
 
 T = TypeVar("T")
 
@@ -87,6 +90,13 @@ class Waiting(NamedTuple):
     since: int
 
 
+class Having(NamedTuple):
+    """A value that an entry of history must have."""
+
+    field: Literal["status", "operation"]
+    value: str
+
+
 class JobFilter(NamedTuple):
     """All texts are keys, or parts of keys."""
 
@@ -97,11 +107,18 @@ class JobFilter(NamedTuple):
     """The names that one task has. A chain's name will do too."""
     job_class: str | None = None
     batch: str | None = None
+    error: str | None = None
+    """A kind of error. An empty one stands for any."""
+    repeats: bool | None = None
+    as_of: int | None = None
+    """With a time, a job that waits for a node with its label is REMOTE. Without, it is SCHEDULED."""
 
     def matches(self, job: JobRow) -> bool:
         return (
             job.step is None
-            and self.state in (None, job.state)
+            and self.state in (None, job.state if self.as_of is None else shown_state(job, self.as_of))
+            and self.repeats in (None, job.repeats)
+            and (self.error is None or (job.last_error is not None and self.error in ("", kind_of(job.last_error))))
             and self.search in job.key
             and job.key.startswith(self.prefix)
             and (self.tasks is None or key_of(job.spec.job_action) in self.tasks)
@@ -131,8 +148,8 @@ class JobStorage(Protocol):
     async def unreadable_jobs(self, limit: int) -> list[JobRow]:
         """Those among the newest `limit` jobs whose rows cannot be read, as far as they can be salvaged."""
 
-    async def count_jobs(self) -> dict[str, int]:
-        """By state, for the states that some job has. Steps are left out."""
+    async def count_jobs(self, as_of: int | None) -> dict[str, int]:
+        """By state, for the states that some job has. Steps are left out. `as_of` is as in a `JobFilter`."""
 
     async def due_jobs(self, now: int, room: Room, limit: int, last: Rank = Rank.PRIORITY_5) -> list[JobRow]:
         """Locks the first jobs due by `now`, by rank (up to `last`), then due time, then id."""
@@ -185,12 +202,15 @@ class DefinitionStorage(Protocol):
 
 class HistoryStorage(Protocol):
     async def history(
-        self, key: str | None, runs_only: bool, before: int | None, limit: int, status: str | None = None
+        self, key: str | None, runs_only: bool, before: int | None, limit: int, having: Having | None = None
     ) -> list[tuple[int, Entry]]:
         """The newest entries with an id under `before`, oldest first, with their ids."""
 
+    async def setbacks(self, key: str | None, status: str, before: int | None, limit: int) -> list[tuple[int, Entry]]:
+        """As `history`, for attempts that are FAILED or STOPPED. It does not read past those that have succeeded."""
+
     async def runs_of_batch(
-        self, key: str, before: int | None, limit: int, status: str | None
+        self, key: str, before: int | None, limit: int, having: Having | None
     ) -> list[tuple[int, Entry]]:
         """As `history`, for the attempts of a batch's items."""
 
@@ -381,6 +401,7 @@ class Transaction(
     NodeStorage,
     LimitStorage,
     BatchStorage,
+    SummaryStorage,
     Protocol,
 ):
     """A view of a store that sees its own writes. In a read it is a snapshot, and takes no locks."""

@@ -5,7 +5,6 @@ import re
 import shlex
 from contextlib import suppress
 from datetime import datetime, timedelta, tzinfo
-from functools import partial
 from typing import Any, NamedTuple
 
 from asched import Client, JobInfo, NotFoundError, describe
@@ -13,11 +12,11 @@ from asched.base.instants import to_micros
 from asched.base.wording import counted, duration_words
 from asched.core.definitions.task_defaults import FROM_TASK
 from asched.schedules.zones import tzinfo_named
+from asched.ui.steps import failed_steps, steps_of
 
-_LOG_LINES_SEARCHED = 200
-_ATTEMPTS_SEARCHED = 200
 _STEPS_NAMED = 5
-_INSTANT = re.compile(r"(?<= at )\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d{6})?\+00:00(?=$|, for step )")  # In `waiting_for`.
+# In `waiting_for` and `stuck`.
+_INSTANT = re.compile(r"(?:(?<= at )|(?<= since ))\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d{6})?\+00:00(?=$|, )")
 # The store does not say which tasks are plain functions.
 _POOLS = (
     " If its task is a plain function, it also needs a free thread (max_threads), "
@@ -46,11 +45,16 @@ def when(moment: datetime | None, zone: tzinfo | str | None = None) -> str:
     return f"{moment.astimezone(zone):%Y-%m-%d %H:%M:%S %Z}"
 
 
-def _in_zone(zone: str, found: re.Match[str]) -> str:
-    try:
-        return when(datetime.fromisoformat(found[0]), zone)
-    except ValueError:  # It is part of a name.
-        return found[0]
+def in_zone(reason: str, zone: tzinfo | str) -> str:
+    """For the times in a job's `waiting_for` or `stuck`."""
+
+    def converted(found: re.Match[str]) -> str:
+        try:
+            return when(datetime.fromisoformat(found[0]), zone)
+        except ValueError:  # It is part of a name.
+            return found[0]
+
+    return _INSTANT.sub(converted, reason)
 
 
 def how_long(duration: timedelta | None) -> str:
@@ -79,7 +83,7 @@ def runs_once(job: JobInfo) -> bool:
     return job.repeat_interval is None and job.schedule_name is None and job.event is None
 
 
-async def schedule_in_words(client: Client, job: JobInfo) -> str:
+async def schedule_in_words(client: Client, job: JobInfo, zone: tzinfo | str) -> str:
     if job.event is not None:
         return f"On each {job.event} event"
     if job.schedule_name is not None:
@@ -91,25 +95,23 @@ async def schedule_in_words(client: Client, job: JobInfo) -> str:
         return f"By {job.schedule_name}, which does not exist"
     if job.repeat_interval is None:
         return "Once"
-    start = f", from {when(job.start_date, job.zone)}" if job.start_date else ""
+    start = f", from {when(job.start_date, zone)}" if job.start_date else ""
     return f"{describe(job.repeat_interval)} ({job.zone}){start}"
 
 
-async def _since(client: Client, job: JobInfo, operation: str) -> str:
-    """The words " since TIME: REASON", from the job's latest log line of that operation. Empty if there is none."""
-    for entry in reversed(await client.job_log(job.name, limit=_LOG_LINES_SEARCHED)):
-        if entry.operation == operation:
-            since = f" since {when(entry.log_date, job.zone)}"
-            return f"{since}: {entry.additional_info}" if entry.additional_info else since
-    return ""
-
-
-async def advise(client: Client, job: JobInfo) -> Advice:
-    advice = await _advise(client, job)
-    if not job.backfill_left:
-        return advice
-    left = f"Its backfill has {counted(job.backfill_left, 'run')} left, from {when(job.backfill_next, job.zone)}."
-    return Advice(f"{advice.why} {left}", tuple(dict.fromkeys((*advice.commands, "stop {}"))))
+async def advise(client: Client, job: JobInfo, zone: tzinfo | None = None) -> Advice:
+    """Its times are in `zone`, or else in the job's own."""
+    zone = zone or tzinfo_named(job.zone)
+    why, commands = await _Adviser(client, job, zone).advice()
+    if job.stopping:
+        why = f"It is stopping: its run has been told to end. A plain function goes on until it returns. {why}"
+    if job.queued:
+        anyway = "" if job.enabled else f", and will start though the job is {job.state}"
+        why, commands = f"A run by hand is queued{anyway}. {why}", (*commands, "stop {}")
+    if job.backfill_left:
+        why += f" Its backfill has {counted(job.backfill_left, 'run')} left, from {when(job.backfill_next, zone)}."
+        commands += ("stop {}",)
+    return Advice(why, tuple(dict.fromkeys(commands)))
 
 
 def _commands_while_waiting(job: JobInfo, reason: str) -> tuple[str, ...]:
@@ -125,63 +127,94 @@ def _commands_while_waiting(job: JobInfo, reason: str) -> tuple[str, ...]:
     return ("classes", *commands) if " its class " in reason else commands
 
 
-async def _advise(client: Client, job: JobInfo) -> Advice:
-    error = f" Last error: {job.last_error}" if job.last_error else ""
-    if job.state == "BROKEN":
-        why = f"It is broken{await _since(client, job, 'BROKEN')}. It will not run until it is enabled.{error}"
-        return Advice(why, ("run-job {} --force", "enable {}"))
-    if job.state == "CHAIN_STALLED":
-        why = f"Its chain is stalled{await _since(client, job, 'CHAIN_STALLED')}. Redo or skip a step, or stop it."
-        return Advice(why, ("step {} STEP redo", "stop {}"))
-    if job.stuck is not None:
-        why = f"It has been running since {when(job.last_start_date, job.zone)}, but {job.stuck}."
-        return Advice(
-            f"{why} It is taken over once that node's process has ended and a live node runs jobs.", ("nodes",)
-        )
-    if job.waiting_for is not None:
-        late = job.state != "RUNNING" and job.next_run_date is not None and job.next_run_date <= client.now()
-        due = f"It was due at {when(job.next_run_date, job.zone)}, and" if late else "It"
-        pools = _POOLS if job.waiting_for.startswith("a free slot") else ""
-        awaited = _INSTANT.sub(partial(_in_zone, job.zone), job.waiting_for)
-        return Advice(f"{due} waits for {awaited}.{pools}", _commands_while_waiting(job, job.waiting_for))
-    if job.state == "RUNNING":
-        return await _running(client, job)
-    if job.state == "DISABLED":
-        return Advice(f"It is disabled{await _since(client, job, 'DISABLE')}.", ("enable {}",))
-    if not job.enabled:
-        again = "retry {}" if job.state in ("FAILED", "STOPPED") else "run-job {}"
-        return Advice(f"It has ended as {job.state}, and has no run left.{error}", (again, "drop {}"))
-    if job.next_run_date is None:
-        return Advice(f"It waits for a {job.event} event.{error}")
-    has_worker = any(node.live and node.execute for node in await client.nodes())
-    no_worker = "" if has_worker else " No live node runs jobs."
-    at = f"at {when(job.next_run_date, job.zone)}.{no_worker}"
-    failing = f" It has failed {counted(job.failure_count, 'time')} in a row." if job.failure_count else ""
-    if job.state != "RETRY SCHEDULED":
-        return Advice(f"It runs next {at}{failing}{error}", ("run-job {}",))
-    sooner = "retry {}" if runs_once(job) else "run-job {}"
-    if (reason := (await _why_stopped(client, job)).get(None)) is not None:
-        return Advice(f"Its run goes on {at} Its last attempt did not fail: {reason}", (sooner, "stop {}"))
-    return Advice(f"It is tried again {at}{failing}{error}", (sooner,))
+class _Adviser:
+    def __init__(self, client: Client, job: JobInfo, zone: tzinfo | str) -> None:
+        self._client, self._job, self._zone = client, job, zone
+        self._error = f" Last error: {job.last_error}" if job.last_error else ""
 
+    def _when(self, moment: datetime | None) -> str:
+        return when(moment, self._zone)
 
-async def _why_stopped(client: Client, job: JobInfo) -> dict[str | None, str]:
-    """The reason for each step whose last attempt is STOPPED, as after `RetryAfter`. The job's own is under `None`."""
-    latest = {run.step_name: run for run in await client.job_run_details(job.name, limit=_ATTEMPTS_SEARCHED)}
-    return {step: run.error or "it was stopped" for step, run in latest.items() if run.status == "STOPPED"}
+    async def _since(self, operation: str) -> str:
+        """The words " since TIME: REASON", from the job's latest log line of that operation, if there is one."""
+        for entry in await self._client.job_log(self._job.name, operation=operation, limit=1):
+            since = f" since {self._when(entry.log_date)}"
+            return f"{since}: {entry.additional_info}" if entry.additional_info else since
+        return ""
 
+    async def advice(self) -> Advice:
+        job, error = self._job, self._error
+        if job.state == "BROKEN":
+            why = f"It is broken{await self._since('BROKEN')}. It will not run until it is enabled.{error}"
+            return Advice(why, ("run-job {} --force", "enable {}"))
+        if job.state == "CHAIN_STALLED":
+            return await self._stalled()
+        if job.stuck is not None:
+            why = f"It has been running since {self._when(job.last_start_date)}, but {in_zone(job.stuck, self._zone)}."
+            return Advice(
+                f"{why} It is taken over once that node's process has ended and a live node runs jobs.", ("nodes",)
+            )
+        if job.waiting_for is not None:
+            return self._waiting(job.waiting_for)
+        if job.state == "RUNNING":
+            return await self._running()
+        if job.state == "DISABLED":
+            return Advice(f"It is disabled{await self._since('DISABLE')}.{error}", ("enable {}",))
+        if not job.enabled:
+            again = "retry {}" if job.state in ("FAILED", "STOPPED") else "run-job {}"
+            return Advice(f"It has ended as {job.state}, and has no run left.{error}", (again, "drop {}"))
+        if job.next_run_date is None:
+            return Advice(f"It waits for a {job.event} event.{error}")
+        return await self._scheduled()
 
-async def _running(client: Client, job: JobInfo) -> Advice:
-    own = next((run for run in await client.running_jobs() if run.job_name == job.name and not run.step_name), None)
-    since = f"It has been running since {when(job.last_start_date if own is None else own.actual_start_date, job.zone)}"
-    if job.job_type == "CHAIN":
-        steps = await client.running_chains(job.name)
-        paused = [step.step_name for step in steps if step.state == "PAUSED"]
-        if paused:
-            why = f"{since}, and is paused at {', '.join(paused[:_STEPS_NAMED])}."
+    async def _stalled(self) -> Advice:
+        failed = failed_steps(await steps_of(self._client, self._job))
+        why = f"Its chain is stalled{await self._since('CHAIN_STALLED')}. Redo or skip a step, or stop it."
+        if not failed:
+            return Advice(why, ("step {} STEP redo", "stop {}"))
+        first = failed[0]
+        cause = f"Step {first.path} is {first.state}" + (f": {first.problem}" if first.problem else ".")
+        path = shlex.quote(next((step for step in failed if step.can_be_altered), first).path)
+        return Advice(f"{cause}\n{why}", (f"step {{}} {path} redo", f"step {{}} {path} succeed", "stop {}"))
+
+    def _waiting(self, reason: str) -> Advice:
+        job = self._job
+        late = job.state != "RUNNING" and job.next_run_date is not None and job.next_run_date <= self._client.now()
+        due = f"It was due at {self._when(job.next_run_date)}, and" if late else "It"
+        pools = _POOLS if reason.startswith("a free slot") else ""
+        return Advice(f"{due} waits for {in_zone(reason, self._zone)}.{pools}", _commands_while_waiting(job, reason))
+
+    async def _scheduled(self) -> Advice:
+        job, error = self._job, self._error
+        has_worker = any(node.live and node.execute for node in await self._client.nodes())
+        no_worker = "" if has_worker else " No live node runs jobs."
+        at = f"at {self._when(job.next_run_date)}.{no_worker}"
+        failing = f" It has failed {counted(job.failure_count, 'time')} in a row." if job.failure_count else ""
+        if job.state != "RETRY SCHEDULED":
+            return Advice(f"It runs next {at}{failing}{error}", ("run-job {}",))
+        sooner = "retry {}" if runs_once(job) else "run-job {}"
+        for last in await self._client.job_run_details(job.name, limit=1):
+            if last.status == "STOPPED":  # As after RetryAfter.
+                reason = last.error or "it was stopped"
+                return Advice(f"Its run goes on {at} Its last attempt did not fail: {reason}", (sooner, "stop {}"))
+        return Advice(f"It is tried again {at}{failing}{error}", (sooner,))
+
+    async def _running(self) -> Advice:
+        job = self._job
+        own = next((run for run in await self._client.running_jobs(job.name) if not run.step_name), None)
+        since = f"It has been running since {self._when(job.last_start_date if own is None else own.actual_start_date)}"
+        if job.job_type != "CHAIN":
+            return Advice(f"{since}." if own is None else f"{since} on {own.node}.", ("stop {}",))
+        steps = await steps_of(self._client, job)
+        if paused := [step.path for step in steps if step.state == "PAUSED"]:
+            more = f" and {len(paused) - _STEPS_NAMED:,} more" if len(paused) > _STEPS_NAMED else ""
+            why = f"{since}, and is paused at {', '.join(paused[:_STEPS_NAMED])}{more}."
             return Advice(why, (f"step {{}} {shlex.quote(paused[0])} go", "stop {}"))
-        waiting = [step.step_name for step in steps if step.state == "RETRY SCHEDULED"]
-        reasons = await _why_stopped(client, job) if waiting else {}
-        notes = [f"Step {step} goes on later, and did not fail: {reasons[step]}" for step in waiting if step in reasons]
-        return Advice("\n".join([f"{since}.", *notes[:_STEPS_NAMED]]), ("stop {}",))
-    return Advice(f"{since}." if own is None else f"{since} on {own.node}.", ("stop {}",))
+        notes = [
+            f"Step {step.path} goes on later, and did not fail: {step.attempt.error or 'it was stopped'}"
+            for step in steps
+            if step.state == "RETRY SCHEDULED" and step.attempt is not None and step.attempt.status == "STOPPED"
+        ]
+        if len(notes) > _STEPS_NAMED:
+            notes[_STEPS_NAMED:] = [f"So do {len(notes) - _STEPS_NAMED:,} more."]
+        return Advice("\n".join([f"{since}.", *notes]), ("stop {}",))

@@ -7,7 +7,7 @@ async def reporting_progress(client: Client, job: JobInfo) -> list[RunningJob]:
     """The attempts of the job and of its steps that have called `progress`."""
     if job.state != "RUNNING":
         return []
-    return [run for run in await client.running_jobs() if run.job_name == job.name and run.done is not None]
+    return [run for run in await client.running_jobs(job.name) if run.done is not None]
 
 
 def progress_in_words(run: RunningJob, *, with_step: bool = False) -> str:

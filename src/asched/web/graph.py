@@ -1,5 +1,6 @@
 """Lays a chain out from left to right."""
 
+import textwrap
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,16 +9,17 @@ from asched import Chain
 from asched.base.names import key_of
 
 # In pixels.
-WIDTH, HEIGHT = 150, 44
-_COLUMN_SPACING, _ROW_SPACING = 200, 60
-_MARGIN = 2
+_LETTER, _LINE, _PADDING = 8, 16, 10  # Names are in a monospaced font.
+_COLUMN_GAP, _ROW_GAP, _MARGIN = 44, 14, 2
 
+_FEWEST_LETTERS, _MOST_LETTERS = 13, 28  # In a line.
 _STEPS_DRAWN = 200
 
 
 @dataclass(frozen=True, slots=True)
 class Box:
     name: str
+    lines: list[str]
     state: str
     x: int
     y: int
@@ -28,11 +30,13 @@ class Graph:
     boxes: list[Box]
     arrows: list[tuple[Box, Box]]
     left_out: int
+    box_width: int
+    box_height: int
 
     @property
     def size(self) -> tuple[int, int]:
-        width = max(box.x for box in self.boxes) + WIDTH + 2 * _MARGIN
-        height = max(box.y for box in self.boxes) + HEIGHT + 2 * _MARGIN
+        width = max(box.x for box in self.boxes) + self.box_width + 2 * _MARGIN
+        height = max(box.y for box in self.boxes) + self.box_height + 2 * _MARGIN
         return width, height
 
 
@@ -41,16 +45,19 @@ def graph(chain: Chain, states: Mapping[str, str]) -> Graph:
     names = {key_of(step.name): step.name for step in chain.steps[:_STEPS_DRAWN]}
     edges = [(earlier, later) for earlier, later in _edges(chain) if earlier in names and later in names]
     columns = _columns(list(names), edges)
+    lines = {key: textwrap.wrap(name, _MOST_LETTERS) for key, name in names.items()}
+    width = 2 * _PADDING + _LETTER * max(_FEWEST_LETTERS, *(len(line) for each in lines.values() for line in each))
+    height = _PADDING + _LINE * (1 + max(map(len, lines.values())))
     boxes = {}
     boxes_in_column = Counter[int]()
     for key, name in names.items():
         column = columns[key]
-        x = _MARGIN + _COLUMN_SPACING * column
-        y = _MARGIN + _ROW_SPACING * boxes_in_column[column]
-        boxes[key] = Box(name, states.get(key, "NOT_STARTED"), x, y)
+        x = _MARGIN + (width + _COLUMN_GAP) * column
+        y = _MARGIN + (height + _ROW_GAP) * boxes_in_column[column]
+        boxes[key] = Box(name, lines[key], states.get(key, "NOT_STARTED"), x, y)
         boxes_in_column[column] += 1
     arrows = [(boxes[earlier], boxes[later]) for earlier, later in edges if earlier != later]
-    return Graph(list(boxes.values()), arrows, left_out=len(chain.steps) - len(names))
+    return Graph(list(boxes.values()), arrows, len(chain.steps) - len(names), width, height)
 
 
 def _edges(chain: Chain) -> list[tuple[str, str]]:

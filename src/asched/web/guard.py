@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable
+from enum import Enum, auto
 from hashlib import sha256
 from hmac import compare_digest
 
@@ -12,7 +13,13 @@ from starlette.types import ASGIApp
 
 from asched import InvalidValueError
 
-Authorize = Callable[[Request], bool | Awaitable[bool]]
+
+class Access(Enum):
+    READ_ONLY = auto()
+
+
+READ_ONLY = Access.READ_ONLY
+Authorize = Callable[[Request], bool | Access | Awaitable[bool | Access]]
 
 _SHORTEST_TOKEN = 16
 _HEADERS = {
@@ -37,58 +44,78 @@ def _digest(purpose: str, token: str) -> str:
     return sha256(f"{purpose} {token}".encode(errors="replace")).hexdigest()
 
 
-def _is_same_site(request: Request) -> bool:
-    """Goes by two headers that browsers set and no page can forge.
-
-    Sec-Fetch-Site is sent only over HTTPS and to loopback, so Origin is the fallback.
-    """
-    if (site := request.headers.get("sec-fetch-site")) is not None:
-        return site == "same-origin"
-    return request.headers.get("origin", "").partition("://")[2] == request.headers.get("host")
-
-
 class Guard(BaseHTTPMiddleware):
-    def __init__(self, app: ASGIApp, token: str | None, authorize: Authorize | None) -> None:
+    """It leaves what a page needs to know of this in the request's state."""
+
+    def __init__(self, app: ASGIApp, token: str | None, authorize: Authorize | None, read_only: bool) -> None:
         super().__init__(app)
-        self._authorize = authorize
+        self._authorize, self._read_only = authorize, read_only
         self._cookie_value = _digest("cookie", token or "")
         # Dashboards on different ports of one host share their cookies, so each token has its own cookie name.
         self._cookie_name = f"asched_{_digest('name', token or '')[:8]}"
+        self._form_key = None if token is None else _digest("form", token)
 
-    async def _is_allowed(self, request: Request) -> bool:
+    async def _verdict(self, request: Request) -> object:
         if self._authorize is None:
             cookie = request.cookies.get(self._cookie_name, "")
             return compare_digest(cookie.encode(errors="replace"), self._cookie_value.encode())
         verdict = self._authorize(request)
-        if inspect.isawaitable(verdict):
-            verdict = await verdict
-        return verdict is True
+        return await verdict if inspect.isawaitable(verdict) else verdict
 
     def _log_in(self, request: Request) -> Response:
         """Sets the cookie, and redirects to the same page without the token in its address."""
+        if not compare_digest(_digest("cookie", request.query_params["token"]), self._cookie_value):
+            return _refusal("That token is wrong. `asched web` makes a new one each time, unless it is given one.")
         page = request.url.path.rpartition("/")[2]
         query = request.url.remove_query_params("token").query
         response = RedirectResponse(f"./{page}?{query}" if query else f"./{page}", status_code=303)
-        response.set_cookie(
-            self._cookie_name,
-            self._cookie_value,
-            path=request.scope.get("root_path") or "/",
-            secure=request.url.scheme == "https",
-            httponly=True,
-            samesite="lax",
-        )
+        # With no path, the browser keeps it for the folder that it has asked for, whatever a proxy has made of that.
+        is_https = request.url.scheme == "https"
+        response.set_cookie(self._cookie_name, self._cookie_value, path=None, secure=is_https, httponly=True)
         return response
 
+    async def _why_it_is_foreign(self, request: Request) -> str | None:
+        """Goes by headers that browsers set and no page can forge.
+
+        Sec-Fetch-Site is sent only over HTTPS and to loopback. Origin needs a proxy to pass on the browser's Host.
+        Where neither helps, a form's key shows that it is ours.
+        """
+        headers, why = request.headers, "Changes must come from the dashboard's own pages."
+        if (site := headers.get("sec-fetch-site")) is not None:
+            return None if site == "same-origin" else why
+        origin = headers.get("origin", "").partition("://")[2]
+        if origin and origin in (headers.get("host"), headers.get("x-forwarded-host")):
+            return None
+        if self._form_key is not None and compare_digest(await request.body(), f"key={self._form_key}".encode()):
+            return None
+        if not origin:
+            return why
+        return (
+            f"{why} This one came from {origin}, and reached the dashboard as {headers.get('host')}. "
+            "If a proxy stands between, have it pass on the Host header. For nginx: proxy_set_header Host $http_host;"
+        )
+
+    async def _answer(self, request: Request, call_next: RequestResponseEndpoint) -> Response:
+        if self._authorize is None and request.method == "GET" and "token" in request.query_params:
+            return self._log_in(request)
+        verdict = await self._verdict(request)
+        if verdict is not True and verdict is not READ_ONLY:
+            hint = "" if self._authorize else " Open the address with ?token=... at its end, and allow its cookie."
+            return _refusal(f"You may not see this dashboard.{hint}")
+        may_change = verdict is True and not self._read_only
+        if request.method not in ("GET", "HEAD"):
+            if not may_change:
+                return _refusal("You may look at this dashboard, but not change anything.")
+            if (why := await self._why_it_is_foreign(request)) is not None:
+                return _refusal(why)
+        request.state.asched_may_change, request.state.asched_form_key = may_change, self._form_key
+        return await call_next(request)
+
     async def dispatch(self, request: Request, call_next: RequestResponseEndpoint) -> Response:
-        offered = _digest("cookie", request.query_params.get("token", ""))
-        if self._authorize is None and request.method == "GET" and compare_digest(offered, self._cookie_value):
-            response = self._log_in(request)
-        elif not await self._is_allowed(request):
-            hint = "" if self._authorize else " Open the address with ?token=... at its end."
-            response = PlainTextResponse(f"You may not see this dashboard.{hint}", 403)
-        elif request.method not in ("GET", "HEAD") and not _is_same_site(request):
-            response = PlainTextResponse("Changes must come from the dashboard's own pages.", 403)
-        else:
-            response = await call_next(request)
+        response = await self._answer(request, call_next)
         response.headers.update(_HEADERS)
         return response
+
+
+def _refusal(why: str) -> Response:
+    return PlainTextResponse(why, 403)

@@ -85,9 +85,10 @@ def simulate(
         finally:
             progress.clear()
     if html is not None:
-        from asched.cli.forecast.page import render
+        from asched.sim.forecast.page import render
 
-        html.write_text(render(result, zone_named(zone_name(scheduler.timezone)), target), encoding="utf-8")
+        page = render("page.html", result, zone_named(zone_name(scheduler.timezone)), title=target)
+        html.write_text(page, encoding="utf-8")
     if as_json:
         records({"jobs": result.jobs})
     else:

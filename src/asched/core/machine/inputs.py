@@ -77,6 +77,7 @@ class Withdraw(Input, frozen=True):
     """A manual run that has not started is no longer wanted."""
 
     run_key: str
+    is_logged: bool = False
 
 
 class Stop(Input, frozen=True):

@@ -60,6 +60,8 @@ def is_barred(job: JobRow, run: Run) -> bool:
 def withdraw(job: JobRow, withdrawn: Withdraw, journal: Journal) -> JobRow | None:
     if job.request is None or job.request.key != withdrawn.run_key:
         return job
+    if withdrawn.is_logged:
+        journal.log(job, "STOP", "a run that waited to start was cancelled on request")
     return end_if_done(replace(job, request=None), journal)
 
 
@@ -171,6 +173,7 @@ def close_attempt(job: JobRow, report: Finish, journal: Journal) -> JobRow:
         report.error or info,
         report.result,
         report.output,
+        None if run.due == run.scheduled_at and run.attempt == 1 else run.due,
     )
     journal.log(job, _operation(run), info, str(status), details)
     if not run.counted:

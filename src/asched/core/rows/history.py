@@ -16,6 +16,14 @@ class Details(Row, frozen=True):
     error: str | None = None
     result: str | None = None
     output: str | None = None
+    due: int | None = None  # Left out for a first attempt that was due at `scheduled_at`.
+
+    @property
+    def late(self) -> int:
+        """For how long it waited to start. Format 1 did not note when a retry was due."""
+        if self.due is None and self.attempt > 1:
+            return 0
+        return max(0, self.started - (self.scheduled_at if self.due is None else self.due))
 
 
 class Entry(Row, frozen=True):

@@ -14,6 +14,7 @@ class NodeRow(Row, frozen=True):
     declares: dict[str, Declaration]
     labels: frozenset[str] = frozenset()
     task_versions: dict[str, str] = {}
+    max_concurrency: int | None = None
 
 
 class Lease(Row, frozen=True):

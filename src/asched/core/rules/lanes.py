@@ -12,7 +12,7 @@ from functools import lru_cache
 from hashlib import blake2b
 
 from asched.base.names import key_of
-from asched.core.rows import Gate, Holder, JobRow, Lane, NodeRow
+from asched.core.rows import Gate, Holder, JobRow, JobState, Lane, NodeRow
 from asched.core.rows.limits import key_gate
 from asched.core.rows.runs import ON_NODE
 from asched.core.rows.states import SCHEDULED
@@ -99,6 +99,11 @@ def remote_from(job: JobRow) -> int | None:
     if job.state is SCHEDULED and job.lane.destination is not None:
         return job.due
     return None
+
+
+def shown_state(job: JobRow, now: int) -> JobState:
+    since = remote_from(job)
+    return JobState.REMOTE if since is not None and since <= now else job.state
 
 
 def task_version(signature: str, *rest: object) -> str:

@@ -1,34 +1,33 @@
 """Reads long views a page at a time, so that they hold up neither the store nor the event loop."""
 
 import asyncio
-from bisect import bisect_left
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from itertools import islice
 from operator import attrgetter
 
 from asched.base.instants import to_datetime
 from asched.core.definitions import checks
-from asched.core.rows import JobState
+from asched.core.rows import JobRow
 from asched.core.rules.upcoming import upcoming_starts
 from asched.engine.client.session import Session
-from asched.operations.queries import jobs, outlook
-from asched.operations.queries.records import JobInfo, UpcomingRun
-from asched.stores.protocol import JobFilter, T
+from asched.operations.queries import outlook
+from asched.operations.queries.records import UpcomingRun
+from asched.stores.protocol import T
 
 _PAGE = 500
-_HIGHEST = 2**62
+HIGHEST = 2**62
 
 ReadPage = Callable[[int | None, int], Awaitable[list[tuple[int, T]]]]
 """Gives so many of the newest records with an id under that one, oldest first, each with its id."""
 
 
 def checked_bound(name: str, value: int | None) -> int | None:
-    return None if value is None else checks.whole(name, value, low=0, high=_HIGHEST)
+    return None if value is None else checks.whole(name, value, low=0, high=HIGHEST)
 
 
 async def newest_records(read_page: ReadPage[T], limit: int | None, before: int | None) -> list[T]:
     limit, before = checked_bound("limit", limit), checked_bound("before", before)
-    wanted = _HIGHEST if limit is None else limit
+    wanted = HIGHEST if limit is None else limit
     records: list[T] = []
     while size := min(wanted - len(records), _PAGE):
         page = await read_page(before, size)
@@ -40,23 +39,14 @@ async def newest_records(read_page: ReadPage[T], limit: int | None, before: int 
     return records[::-1]
 
 
-async def list_jobs(session: Session, wanted: JobFilter, limit: int | None, before: int | None) -> list[JobInfo]:
-    if wanted.state is not JobState.REMOTE:
-        return await newest_records(
-            lambda before, size: session.read(jobs.jobs_page, wanted, before, size), limit, before
-        )
-    remote = await session.read(jobs.remote_jobs, wanted)
-
-    async def read_page(before: int | None, size: int) -> list[tuple[int, JobInfo]]:
-        end = len(remote) if before is None else bisect_left(remote, before, key=attrgetter("id"))
-        return [(info.job_id, info) for info in await session.read(jobs.job_infos, remote[max(0, end - size) : end])]
-
-    return await newest_records(read_page, limit, before)
-
-
 async def upcoming_runs(session: Session, name: str | None, within: int, limit: int, apart: int) -> list[UpcomingRun]:
-    now, runs = session.now(), []
-    for job in await session.read(outlook.jobs_ahead, name, now + within):
+    now = session.now()
+    return await runs_of(await session.read(outlook.jobs_ahead, name, now + within), now, within, limit, apart)
+
+
+async def runs_of(jobs: Sequence[JobRow], now: int, within: int, limit: int, apart: int) -> list[UpcomingRun]:
+    runs = []
+    for job in jobs:
         starts = islice(upcoming_starts(job, now, now + within, apart), limit)
         runs += [UpcomingRun(job_name=job.name, at=to_datetime(at)) for at in starts]
         await asyncio.sleep(0)

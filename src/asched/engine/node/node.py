@@ -98,6 +98,7 @@ class Node:
             tasks=frozenset(tasks),
             declares=self.registry.declarations(check_arguments=check_arguments),
             labels=self.settings.labels,
+            max_concurrency=self.settings.max_concurrency,
             task_versions={
                 key: task_version(task.version, credentials, task.validating_code) for key, task in tasks.items()
             },

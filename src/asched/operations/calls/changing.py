@@ -18,7 +18,7 @@ from asched.operations.catalog.definitions import Strictness
 from asched.operations.catalog.relinking import give_spec
 from asched.operations.library import library_for, specs_to_relink
 from asched.operations.lookup import find, find_job, live_nodes, rows_named
-from asched.operations.unit_of_work import UnitOfWork
+from asched.operations.unit_of_work import Reading, UnitOfWork
 
 NewValues = Mapping[str, Any] | Callable[[Definition], Mapping[str, Any]]
 """Attributes to set, or a function that gives them for the definition as it stands."""
@@ -31,6 +31,14 @@ async def modify(work: UnitOfWork, strictness: Strictness, name: str, new_values
         await _update_definition(work, row, replace(row, spec=new.spec, enabled=new.enabled), strictness)
     elif values:
         await _update_job(work, row, new, values)
+
+
+async def as_if_changed(reading: Reading, name: str, values: Mapping[str, Any]) -> JobRow | None:
+    """The job as `modify` would leave it. Nothing is saved."""
+    work = UnitOfWork(reading.tx, reading.now, reading.caller)
+    job = await find_job(work.tx, name)
+    _, new = await _changed(work, job, values)
+    return await _update_job(work, job, new, values)
 
 
 async def reschedule(work: UnitOfWork, name: str, values: Mapping[str, Any], move: Reschedule) -> None:

@@ -8,7 +8,6 @@ from asched.core.machine.inputs import Drop, Enable, Update
 from asched.core.rows import JobRow, JobState
 from asched.errors import InvalidValueError, NotFoundError, StateError
 from asched.operations.library import library_for, specs_to_relink
-from asched.operations.queries.jobs import shown_state
 from asched.operations.unit_of_work import Reading, UnitOfWork
 from asched.stores.protocol import JobFilter, Lock
 
@@ -21,23 +20,15 @@ class BulkChange(NamedTuple):
     """Takes the time at which the call began, and says how many it has changed."""
 
 
-def _in_store(wanted: JobFilter) -> JobFilter:
-    return wanted._replace(state=JobState.SCHEDULED) if wanted.state is JobState.REMOTE else wanted
-
-
 def _chosen(jobs: Sequence[JobRow], change: BulkChange, wanted: JobFilter, now: int) -> list[JobRow]:
-    return [
-        job
-        for job in jobs
-        if _in_store(wanted).matches(job) and wanted.state in (None, shown_state(job, now)) and change.is_for(job)
-    ]
+    return list(filter(change.is_for, filter(wanted._replace(as_of=now).matches, jobs)))
 
 
 async def find_page(
     reading: Reading, change: BulkChange, wanted: JobFilter, before: int | None
 ) -> tuple[list[int], int | None]:
     """The ids of the newest jobs to change, and where the next page ends, if there is one."""
-    jobs = await reading.tx.list_jobs(_in_store(wanted), before, _PAGE)
+    jobs = await reading.tx.list_jobs(wanted._replace(as_of=reading.now), before, _PAGE)
     return [job.id for job in _chosen(jobs, change, wanted, reading.now)], jobs[0].id if len(jobs) == _PAGE else None
 
 

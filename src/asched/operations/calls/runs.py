@@ -52,6 +52,14 @@ async def withdraw_request(work: UnitOfWork, name: str, run_key: str) -> None:
         work.apply(job, Withdraw(run_key))
 
 
+async def cancel_request(work: UnitOfWork, name: str) -> None:
+    job = await find_job(work.tx, name)
+    if job.request is None:
+        advice = " It is running now; to end that, stop it." if job.claim else ""
+        raise StateError(f"Job {job.name!r} has no queued run to cancel.{advice}")
+    work.apply(job, Withdraw(job.request.key, is_logged=True))
+
+
 def is_run_over(run_key: str, job: JobRow | None) -> bool:
     if job is None:
         return True

@@ -10,7 +10,7 @@ from asched.core.definitions.attributes import attributes_of, from_spec
 from asched.core.definitions.kinds import Job
 from asched.core.definitions.task_defaults import FROM_TASK
 from asched.core.rows import Holder, JobRow, JobState, Lease, NodeRow
-from asched.core.rules.lanes import missing_node, remote_from
+from asched.core.rules.lanes import missing_node, shown_state
 from asched.core.rules.next_run import next_run_date
 from asched.core.values import payloads
 from asched.operations.effects.chains import steps_under_way
@@ -18,18 +18,13 @@ from asched.operations.lookup import find_job, live_nodes
 from asched.operations.queries.holds import Holds
 from asched.operations.queries.records import JobInfo, RunningJob
 from asched.operations.unit_of_work import Reading
-from asched.stores.protocol import NO_LIMIT, JobFilter
+from asched.stores.protocol import JobFilter
 
 _TIME_TO_END = 2 * SECOND  # For an attempt that has passed its timeout.
 
 
 def _is_due(job: JobRow, now: int) -> bool:
     return job.claim is None and job.due is not None and job.due <= now
-
-
-def shown_state(job: JobRow, now: int) -> JobState:
-    since = remote_from(job)
-    return JobState.REMOTE if since is not None and since <= now else job.state
 
 
 def _waiting_for(job: JobRow, now: int, nodes: Sequence[NodeRow], holds: Holds) -> str | None:
@@ -126,6 +121,8 @@ def _job_info(job: JobRow, now: int, waiting_for: str | None, stuck: str | None)
         batch=None if job.item is None else job.item.batch,
         backfill_left=0 if job.backfill is None else job.backfill.left,
         backfill_next=None if job.backfill is None else to_datetime(job.backfill.next_at),
+        queued=job.request is not None,
+        stopping=job.claim is not None and job.claim.stopping,
     )
 
 
@@ -135,30 +132,25 @@ async def get_job(reading: Reading, name: str) -> JobInfo:
 
 
 async def jobs_page(reading: Reading, wanted: JobFilter, before: int | None, size: int) -> list[tuple[int, JobInfo]]:
-    """For any state but REMOTE. The store counts those as SCHEDULED, so a page of that may take several reads."""
-    found: list[JobRow] = []
-    while len(found) < size:
-        rows = await reading.tx.list_jobs(wanted, before, size)
-        found[:0] = [job for job in rows if wanted.state in (None, shown_state(job, reading.now))]
-        if len(rows) < size:
-            break
-        before = rows[0].id
-    return [(info.job_id, info) for info in await job_infos(reading, found[-size:])]
+    jobs = await reading.tx.list_jobs(wanted._replace(as_of=reading.now), before, size)
+    return [(info.job_id, info) for info in await job_infos(reading, jobs)]
 
 
-async def remote_jobs(reading: Reading, wanted: JobFilter) -> list[JobRow]:
-    """Oldest first. No store indexes that state, since it depends on the time."""
-    due = await reading.tx.due_jobs(reading.now, lambda lane: 0 if lane.destination is None else NO_LIMIT, NO_LIMIT)
-    remote = [
-        job
-        for job in due
-        if wanted._replace(state=None).matches(job) and shown_state(job, reading.now) is JobState.REMOTE
-    ]
-    return sorted(remote, key=attrgetter("id"))
+async def running_jobs_page(
+    reading: Reading, key: str | None, before: int | None, size: int
+) -> list[tuple[int, RunningJob]]:
+    if key is None:
+        claimed = await reading.tx.claimed(before, size)
+    else:
+        claimed = [row for row in await _claims_of_job(reading, key) if before is None or row.id < before][-size:]
+    return [(row.id, _running_job(row, reading.now)) for row in claimed]
 
 
-async def running_jobs_page(reading: Reading, before: int | None, size: int) -> list[tuple[int, RunningJob]]:
-    return [(job.id, _running_job(job, reading.now)) for job in await reading.tx.claimed(before, size)]
+async def _claims_of_job(reading: Reading, key: str) -> list[JobRow]:
+    rows = list((await reading.tx.jobs([key])).values())
+    if rows and rows[0].chain_run is not None:
+        rows += await steps_under_way(reading.tx, rows[0])
+    return sorted((row for row in rows if row.claim is not None), key=attrgetter("id"))
 
 
 def _running_job(job: JobRow, now: int) -> RunningJob:
@@ -176,4 +168,6 @@ def _running_job(job: JobRow, now: int) -> RunningJob:
         elapsed_time=to_timedelta(max(0, now - claim.started)),
         done=claim.done,
         total=claim.total,
+        stopping=claim.stopping,
+        stalled=job.state is JobState.CHAIN_STALLED,
     )

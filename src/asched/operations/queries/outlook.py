@@ -30,9 +30,9 @@ async def nodes(reading: Reading) -> list[NodeInfo]:
     ]
 
 
-async def job_counts(reading: Reading) -> dict[JobState, int]:
-    counts = await reading.tx.count_jobs()
-    return {state: counts.get(state, 0) for state in JobState if state is not JobState.REMOTE}
+async def job_counts(reading: Reading, remote: bool) -> dict[JobState, int]:
+    counts = await reading.tx.count_jobs(reading.now if remote else None)
+    return {state: counts.get(state, 0) for state in JobState if remote or state is not JobState.REMOTE}
 
 
 async def troubled_jobs(reading: Reading, overdue: int, limit: int) -> list[JobInfo]:

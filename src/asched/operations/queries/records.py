@@ -46,6 +46,10 @@ class JobInfo(JobFields):
     backfill_left: int
     backfill_next: datetime | None
     """The occurrence that its backfill is running, or runs next."""
+    queued: bool = False
+    """Whether a run that `run_job` has asked for waits to start."""
+    stopping: bool = False
+    """Whether its run has been told to stop, and has not yet ended."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -64,6 +68,8 @@ class RunDetails:
     result: Any
     output: str | None
     node: str | None
+    summary: str | None = None
+    """Its error in one line, or why it was stopped."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -91,6 +97,9 @@ class RunningJob:
     done: float | None = None
     """With `total`, what its task last gave to `progress`."""
     total: float | None = None
+    stopping: bool = False
+    stalled: bool = False
+    """Whether it is a chain that cannot go on. Nothing of it runs then."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -104,6 +113,14 @@ class RunningStep:
     pause: bool
     pause_before: bool
     skip: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class StepRun:
+    step_name: str
+    status: str
+    """That of its attempt, or SKIPPED."""
+    attempt: RunDetails | None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -159,3 +176,60 @@ class ClassLoad:
     oldest_wait: timedelta
     keys: tuple[KeyLoad, ...]
     """The busiest."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FailureGroup:
+    """Jobs of one task that have not succeeded since an error of one kind."""
+
+    task: str
+    error: str
+    """With # for each number or id."""
+    jobs: int
+    ended: int
+    """Those that are FAILED, STOPPED or BROKEN, which `retry_jobs` would start."""
+    newest: JobInfo
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobFailures:
+    job_name: str
+    failures: int
+    log_id: int
+    """That of the newest."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Activity:
+    """One period. An attempt, of a job or of a step, counts once it has ended."""
+
+    start: datetime
+    attempts: int
+    failed: int
+    lateness: timedelta
+    """The longest that any of these attempts waited to start."""
+    backlog: int
+    """How many runs were waiting at some time in the period, of those that have waited for a second or more."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PlannedActivity:
+    runs: list[int]
+    """For each period. A run that is due already counts in the present one."""
+    complete_until: datetime | None
+    """Set if there were too many to count. From then on, some jobs count only with their next run."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class JobActivity:
+    """The attempts of one job that start in one period, and have one status."""
+
+    job_name: str
+    status: str
+    """That of an attempt, or RUNNING, STALLED or PLANNED."""
+    attempts: int | None
+    """`None` for PLANNED, where one run stands for all in its period."""
+    start: datetime
+    end: datetime
+    log_id: int | None
+    """That of the newest, if they have ended."""

@@ -13,9 +13,9 @@ from functools import partial
 from typing import Any
 
 from asched.api.scheduler import Scheduler
-from asched.base.instants import to_instant, to_micros
+from asched.base.instants import SECOND, to_instant, to_micros
 from asched.base.names import key_of, with_step
-from asched.core.rows import AnySpec, ChainSpec, Entry, JobRow, JobSpec
+from asched.core.rows import AnySpec, ChainSpec, Details, Entry, JobRow, JobSpec
 from asched.engine.settings import Settings
 from asched.errors import JobError, NotFoundError, suggest
 from asched.operations.queries.records import JobInfo
@@ -28,7 +28,8 @@ from asched.stores.protocol import Store
 from asched.tasks.calling import call
 from asched.tasks.current_run import CurrentRun, current_run
 from asched.tasks.task import Body, Task
-from asched.ui.timeline import WORST_LAST, Span
+from asched.ui.limits import limits_in_words
+from asched.ui.timeline.axis import WORST_LAST, Span
 
 SLOTS = 30
 _PATIENCE = timedelta(days=1)  # With --execute, a task may take as much real time as it needs.
@@ -63,6 +64,18 @@ class Track:
 
 
 @dataclass(slots=True)
+class Wait:
+    """The runs of one class that start a second or more after they could have."""
+
+    job_class: str | None
+    first: int
+    limits: str = ""
+    runs: int = 0
+    longest: int = 0
+    longest_by: str = ""
+
+
+@dataclass(slots=True)
 class Forecast:
     start: datetime
     end: datetime
@@ -71,11 +84,13 @@ class Forecast:
     """The jobs that it started from, by key."""
     tracks: dict[str, Track] = field(default_factory=dict)
     spans: list[Span] = field(default_factory=list)
+    waits: dict[str | None, Wait] = field(default_factory=dict)
+    """By the key of their class."""
     faults: Counter[str] = field(default_factory=Counter)
 
 
 def forecast(scheduler: Scheduler, scenario: Scenario, on_progress: Callable[[float], None]) -> Forecast:
-    run = _DryRun(scenario, on_progress)
+    run = DryRun(scenario, on_progress)
     declared = {key: (each.name, each.spec) for key, each in scheduler._registry.declarations().items()}
     if scenario.from_store:
         from asched.sim.forecast.snapshot import snapshot
@@ -86,18 +101,7 @@ def forecast(scheduler: Scheduler, scenario: Scenario, on_progress: Callable[[fl
     _check_names([*scenario.fail, *scenario.takes], known=_names(specs))
     run.specs = [spec for _, spec in specs.values() if isinstance(spec, JobSpec)]
     run.specs += scheduler._registry.defaults.values()
-    nodes = [scheduler, *(copy.copy(scheduler) for _ in range(scenario.nodes - 1))]
-
-    async def main(_: Simulation) -> Forecast:
-        async with AsyncExitStack() as stack:
-            for node in nodes:
-                await stack.enter_async_context(node)
-            await run.run_the_period()
-            run.result.jobs = await scheduler.jobs()
-            run.over = True
-        return run.result
-
-    return run.run(main)
+    return run.forecast(scheduler)
 
 
 def _check_names(names: list[str], known: dict[str, str]) -> None:
@@ -146,7 +150,7 @@ def _setting_for(run: CurrentRun, by_key: Mapping[str, float]) -> float:
     return 0
 
 
-class _DryRun(Simulation):
+class DryRun(Simulation):
     def __init__(self, scenario: Scenario, on_progress: Callable[[float], None]) -> None:
         super().__init__(start=scenario.start, seed=scenario.seed, patience=_PATIENCE, faults=scenario.faults)
         self.scenario, self.on_progress = scenario, on_progress
@@ -154,10 +158,34 @@ class _DryRun(Simulation):
         self.store = MemoryStore()
         self.specs: list[JobSpec] = []
         self.over = False
+        self._takes = {key_of(name.strip()): each.total_seconds() for name, each in scenario.takes.items()}
         self._remark = partial(warnings.warn, category=RuntimeWarning)  # The log is silent during a forecast.
 
     def _make_world(self, *args: Any) -> SimulatedWorld:
         return _DryWorld(self, *args)
+
+    def forecast(self, scheduler: Scheduler) -> Forecast:
+        nodes = [scheduler, *(copy.copy(scheduler) for _ in range(self.scenario.nodes - 1))]
+
+        async def main(_: Simulation) -> Forecast:
+            async with AsyncExitStack() as stack:
+                for node in nodes:
+                    await stack.enter_async_context(node)
+                await self.run_the_period()
+                self.result.jobs = await scheduler.jobs()
+                for job_class in await scheduler.job_classes():
+                    if (wait := self.result.waits.get(key_of(job_class.name))) is not None:
+                        wait.limits = limits_in_words(job_class)
+                self.over = True
+            return self.result
+
+        return self.run(main)
+
+    def labels(self) -> frozenset[str]:
+        return frozenset(key_of(spec.destination_name) for spec in self.specs if spec.destination_name)
+
+    def seconds_of(self, run: CurrentRun) -> float:
+        return _setting_for(run, self._takes)
 
     async def run_the_period(self) -> None:
         """Unlike `advance`, it lets faults strike until the very end."""
@@ -171,23 +199,22 @@ class _DryRun(Simulation):
 
 
 class _DryWorld(SimulatedWorld):
-    def __init__(self, run: _DryRun, *args: Any) -> None:
+    def __init__(self, run: DryRun, *args: Any) -> None:
         super().__init__(*args)
         self._run = run
         self._scenario = run.scenario
         self.runs_tasks = run.scenario.execute
         self.simulated[absolute(_STORE)] = run.store
         self._fail = {key_of(name.strip()): share for name, share in run.scenario.fail.items()}
-        self._takes = {key_of(name.strip()): each.total_seconds() for name, each in run.scenario.takes.items()}
+        self._ends: dict[str, int] = {}  # Of each job's latest attempt, by its key.
         self._start = to_instant(run.start)
         self._length = to_micros(run.scenario.length)
         self._failure_chance = random.Random(f"failures {run.seed}")
         self._bodies: dict[Task, Body] = {}
 
     def settings(self, settings: Settings) -> Settings:
-        labels = frozenset(key_of(spec.destination_name) for spec in self._run.specs if spec.destination_name)
         settings = replace(
-            settings, store=_STORE, execute=True, node=None, labels=labels, clock=None, drain=timedelta(0)
+            settings, store=_STORE, execute=True, node=None, labels=self._run.labels(), clock=None, drain=timedelta(0)
         )
         if self._scenario.execute:
             return settings
@@ -199,7 +226,7 @@ class _DryWorld(SimulatedWorld):
     def body(self, task: Task) -> Body:
         async def pretend(*args: Any, **kwargs: Any) -> Any:
             run = current_run()
-            if seconds := _setting_for(run, self._takes):
+            if seconds := self._run.seconds_of(run):
                 await asyncio.sleep(seconds)
             share = _setting_for(run, self._fail)
             if share and self._failure_chance.random() < share:
@@ -229,15 +256,22 @@ class _DryWorld(SimulatedWorld):
         track = self._track_of(entry)
         started = details.started if details else entry.at
         for slot in range(self._slot(started), self._slot(entry.at) + 1):
-            track.marks[slot] = max(track.marks[slot], what, key=WORST_LAST.index)
+            track.marks[slot] = max(track.marks[slot] or what, what, key=WORST_LAST.index)
         if details is not None:
             track.attempts[what] += 1
             if self._scenario.keep_spans and job.claim is not None and job.claim.node is not None:
-                name = with_step(entry.job_name, entry.step)
-                late = max(0, details.started - job.claim.run.due)
-                self._run.result.spans.append(
-                    Span(name, details.started, details.started + details.duration, late, what)
-                )
+                self._keep_span(job, entry, details, what)
+
+    def _keep_span(self, job: JobRow, entry: Entry, details: Details, status: str) -> None:
+        result, name, start = self._run.result, with_step(entry.job_name, entry.step), details.started
+        result.spans.append(Span(name, start, start + details.duration, details.late, status))
+        could_start = max(start - details.late, self._start, self._ends.get(job.key, 0))  # It never overlaps itself.
+        self._ends[job.key] = entry.at
+        if start - could_start >= SECOND:
+            wait = result.waits.setdefault(entry.job_class, Wait(job.spec.job_class, could_start))
+            wait.runs, wait.first = wait.runs + 1, min(wait.first, could_start)
+            if start - could_start > wait.longest:
+                wait.longest, wait.longest_by = start - could_start, name
 
     def _track_of(self, entry: Entry) -> Track:
         tracks = self._run.result.tracks

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
 from operator import attrgetter
@@ -10,6 +10,7 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from asched.core.rows import Claim, DefinitionRow, Entry, Gate, JobRow, Lane, Lease, Rank, Turn
+from asched.core.rules.lanes import shown_state
 from asched.stores.memory.batches import BatchTables
 from asched.stores.memory.chains_and_events import ChainAndEventTables
 from asched.stores.memory.history import History, newest, oldest
@@ -18,9 +19,11 @@ from asched.stores.memory.limits import LimitTables
 from asched.stores.memory.nodes import NodeTables
 from asched.stores.memory.packing import Kept, packed, unpacked
 from asched.stores.memory.queue import Queue
+from asched.stores.memory.summaries import Summaries
 from asched.stores.protocol import (
     Change,
     DefinitionChange,
+    Having,
     JobFilter,
     Lock,
     Position,
@@ -32,7 +35,7 @@ from asched.stores.protocol import (
 )
 
 
-class Tables(NodeTables, ChainAndEventTables, LimitTables, BatchTables):
+class Tables(NodeTables, ChainAndEventTables, LimitTables, BatchTables, Summaries):
     """It is its own transaction. There is one at a time, so it takes no locks."""
 
     overlaps = uses_outbox = False
@@ -93,8 +96,12 @@ class Tables(NodeTables, ChainAndEventTables, LimitTables, BatchTables):
     async def unreadable_jobs(self, limit: int) -> list[JobRow]:
         return []
 
-    async def count_jobs(self) -> dict[str, int]:
-        return Counter(job.state for job in self._by_id.values() if job.step is None)
+    async def count_jobs(self, as_of: int | None) -> dict[str, int]:
+        return Counter(
+            job.state if as_of is None or job.lane.destination is None else shown_state(unpacked(job), as_of)
+            for job in self._by_id.values()
+            if job.step is None
+        )
 
     async def due_jobs(self, now: int, room: Room, limit: int, last: Rank = Rank.PRIORITY_5) -> list[JobRow]:
         return list(map(unpacked, self._queue.due(now, room, limit, last)))
@@ -255,15 +262,21 @@ class Tables(NodeTables, ChainAndEventTables, LimitTables, BatchTables):
         return [*self._definitions, *(job.key for job in await self.list_jobs(JobFilter(), None, limit))]
 
     async def history(
-        self, key: str | None, runs_only: bool, before: int | None, limit: int, status: str | None = None
+        self, key: str | None, runs_only: bool, before: int | None, limit: int, having: Having | None = None
     ) -> list[tuple[int, Entry]]:
         entries = self._history.entries if key is None else self._history.by_key.get(key, {})
-        return _newest_entries(entries, runs_only, before, limit, status)
+        return _newest_entries(entries, runs_only, before, limit, having)
+
+    async def setbacks(self, key: str | None, status: str, before: int | None, limit: int) -> list[tuple[int, Entry]]:
+        return await self.history(key, True, before, limit, Having("status", status))
+
+    async def _entries_since(self, instant: int) -> Iterable[tuple[int, Entry]]:
+        return [(number, entry) for number, entry in self._history.entries.items() if entry.at >= instant]
 
     async def runs_of_batch(
-        self, key: str, before: int | None, limit: int, status: str | None
+        self, key: str, before: int | None, limit: int, having: Having | None
     ) -> list[tuple[int, Entry]]:
-        return _newest_entries(self._history.by_batch.get(key, {}), True, before, limit, status)
+        return _newest_entries(self._history.by_batch.get(key, {}), True, before, limit, having)
 
     async def purge_batches(self, through: int, limit: int) -> int:
         ended = (key for key, row in self._batches.items() if row.ended is not None and row.ended <= through)
@@ -312,11 +325,11 @@ class Tables(NodeTables, ChainAndEventTables, LimitTables, BatchTables):
 
 
 def _newest_entries(
-    entries: dict[int, Entry], runs_only: bool, before: int | None, limit: int, status: str | None
+    entries: dict[int, Entry], runs_only: bool, before: int | None, limit: int, having: Having | None
 ) -> list[tuple[int, Entry]]:
     numbers = (number for number in newest(entries, before) if entries[number].details or not runs_only)
-    if status is not None:
-        numbers = (number for number in numbers if entries[number].status == status)
+    if having is not None:
+        numbers = (number for number in numbers if getattr(entries[number], having.field) == having.value)
     return [(number, entries[number]) for number in islice(numbers, limit)][::-1]
 
 

@@ -1,4 +1,4 @@
-"""Reads the tables of format 1, and writes their rows as they are today. History needs no change."""
+"""Reads the tables of format 1, and writes their rows as they are today. The lines of history stay as they are."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial

@@ -1,11 +1,13 @@
 """Lets a store of format 1 be read without a change to it: by views, a backup, a copy or a forecast."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from asched.core.rows import Entry
 from asched.stores.memory.tables import Tables
 from asched.stores.migrations.format_1 import Fetch, Format1
-from asched.stores.protocol import Transaction
+from asched.stores.protocol import Having, Transaction
+
+_PAGE = 500
 
 
 class _Converted(Tables):
@@ -14,9 +16,19 @@ class _Converted(Tables):
     live: Transaction
 
     async def history(
-        self, key: str | None, runs_only: bool, before: int | None, limit: int, status: str | None = None
+        self, key: str | None, runs_only: bool, before: int | None, limit: int, having: Having | None = None
     ) -> list[tuple[int, Entry]]:
-        return await self.live.history(key, runs_only, before, limit, status)
+        return await self.live.history(key, runs_only, before, limit, having)
+
+    async def _entries_since(self, instant: int) -> Iterable[tuple[int, Entry]]:
+        found: list[tuple[int, Entry]] = []
+        before = None
+        while page := await self.live.history(None, True, before, _PAGE):
+            found += [(number, entry) for number, entry in reversed(page) if entry.at >= instant]
+            if page[-1][1].at < instant:
+                break
+            before = page[0][0]
+        return found[::-1]
 
     async def history_classes(self) -> list[str | None]:
         return await self.live.history_classes()

@@ -10,7 +10,7 @@ from asched.stores.migrations.format_1 import REPLACED_TABLES, Format1
 from asched.stores.postgres import schema
 from asched.stores.postgres.dialect import PostgresDialect
 from asched.stores.postgres.server import PATIENCE, cause_of
-from asched.stores.postgres.transaction import Mode, PostgresTransaction
+from asched.stores.postgres.transaction import QUERIES, Mode, PostgresTransaction
 from asched.stores.sql.views import OracleViews
 
 # Each new table or sequence gets the owner and the grants of the one that it comes from.
@@ -79,6 +79,7 @@ async def _migrate(db: Any, store: str) -> None:
     await _carry_over_rights(db)
     tx = PostgresTransaction(lambda statement, values: db.fetch(statement, *values), Mode.WRITE, DEFAULT_SCHEMA)
     await Format1(db.fetch, _table_set_aside).convert_into(tx)
+    await db.execute(QUERIES["describe_old_attempts"])
     await db.execute(f"""
         DROP VIEW asched.job_view, asched.history_view, asched.definition_view;
         DROP TABLE {", ".join(map(_table_set_aside, REPLACED_TABLES))};

@@ -40,8 +40,11 @@ SELECT string_agg(data, ',')
 SELECT string_agg(data, ',')
   FROM (SELECT {job} AS data
           FROM asched.job
-         WHERE id < :before AND kind = 'job' AND state = coalesce(:state::text, state) AND strpos(key, :search) > 0
-           AND starts_with(key, :prefix)
+         WHERE id < :before AND kind = 'job' AND strpos(key, :search) > 0 AND starts_with(key, :prefix)
+           AND (:state::text IS NULL OR :state::text =
+                CASE WHEN due <= :as_of AND strpos(shown, 'remote_from') > 0 THEN 'REMOTE' ELSE state END)
+           AND (:error::text IS NULL OR starts_with(failure, :error::text))
+           AND (:repeats::boolean IS NULL OR :repeats::boolean = (strpos(shown, 'repeats') > 0))
            AND (:tasks::text IS NULL OR node IS NOT NULL OR coalesce(:tasks::text::jsonb @> (lane::jsonb -> 'task'), true))
            AND (:job_class::text IS NULL OR node IS NOT NULL OR lane::jsonb ->> 'task' IS NULL
                 OR lane::jsonb ->> 'job_class' = :job_class::text)
@@ -63,7 +66,11 @@ SELECT string_agg({job}, ',')
 
 -- name: count_jobs
 SELECT coalesce(json_object_agg(state, jobs)::text, '{}')
-  FROM (SELECT state, count(*) AS jobs FROM asched.job WHERE kind = 'job' GROUP BY state) AS found;
+  FROM (SELECT CASE WHEN due <= :as_of AND strpos(shown, 'remote_from') > 0 THEN 'REMOTE' ELSE state END AS state,
+               count(*) AS jobs
+          FROM asched.job
+         WHERE kind = 'job'
+         GROUP BY 1) AS found;
 
 -- name: first_in_line
 -- With next_due, which spares a claim a round trip.
@@ -165,23 +172,24 @@ SELECT string_agg(data, ',')
         {lock}) AS found;
 
 -- name: add_jobs
-INSERT INTO asched.job (key, kind, id, state, lane, rank, due, holder, node, clock_mark, listens_for, gate, shown,
-                        runtime, lane_id, definition)
+INSERT INTO asched.job (key, kind, id, state, lane, rank, due, holder, node, clock_mark, listens_for, gate, failure,
+                        shown, runtime, lane_id, definition)
 SELECT * FROM unnest($1::text[], $2::text[], $3::bigint[], $4::text[], $5::text[], $6::bigint[], $7::bigint[],
                      $8::text[], $9::bigint[], $10::bigint[], $11::text[], $12::text[], $13::text[], $14::text[],
-                     $15::bigint[], $16::text[]);
+                     $15::text[], $16::bigint[], $17::text[]);
 
 -- name: put_jobs
 -- A definition that has not changed is given as NULL. With BETWEEN in place of =, each job is looked up by its id,
 -- however small the table was when the plan was made. A row that was not locked first comes with the version expected.
 UPDATE asched.job
    SET state = new.state, lane = new.lane, rank = new.rank, due = new.due, holder = new.holder, node = new.node,
-       clock_mark = new.clock_mark, listens_for = new.listens_for, gate = new.gate, shown = new.shown,
-       runtime = new.runtime, lane_id = new.lane_id, definition = coalesce(new.definition, job.definition)
+       clock_mark = new.clock_mark, listens_for = new.listens_for, gate = new.gate, failure = new.failure,
+       shown = new.shown, runtime = new.runtime, lane_id = new.lane_id,
+       definition = coalesce(new.definition, job.definition)
   FROM unnest($1::bigint[], $2::text[], $3::text[], $4::bigint[], $5::bigint[], $6::text[], $7::bigint[], $8::bigint[],
-              $9::text[], $10::text[], $11::text[], $12::text[], $13::bigint[], $14::text[], $15::text[])
-       AS new (id, state, lane, rank, due, holder, node, clock_mark, listens_for, gate, shown, runtime, lane_id,
-               definition, version)
+              $9::text[], $10::text[], $11::text[], $12::text[], $13::text[], $14::bigint[], $15::text[], $16::text[])
+       AS new (id, state, lane, rank, due, holder, node, clock_mark, listens_for, gate, failure, shown, runtime,
+               lane_id, definition, version)
  WHERE job.id BETWEEN new.id AND new.id AND (new.version IS NULL OR job.xmin::text = new.version);
 
 -- name: drop_jobs
@@ -274,8 +282,9 @@ SELECT coalesce(json_agg(key)::text, '[]')
        (SELECT key FROM asched.job WHERE kind = 'job' ORDER BY id DESC LIMIT :limit)) AS found;
 
 -- name: append_history
-INSERT INTO asched.history (at, key, is_run, class, data, batch)
-SELECT * FROM unnest($1::bigint[], $2::text[], $3::bigint[], $4::text[], $5::text[], $6::text[]);
+INSERT INTO asched.history (at, key, is_run, class, data, batch, started, late, setback)
+SELECT * FROM unnest($1::bigint[], $2::text[], $3::bigint[], $4::text[], $5::text[], $6::text[], $7::bigint[],
+                     $8::bigint[], $9::text[]);
 
 -- name: history
 SELECT string_agg('[' || id || ',' || data || ']', ',')
@@ -295,6 +304,22 @@ SELECT string_agg('[' || id || ',' || data || ']', ',')
          ORDER BY key DESC, id DESC
          LIMIT :limit) AS found;
 
+-- name: setbacks
+SELECT string_agg('[' || id || ',' || data || ']', ',')
+  FROM (SELECT id, {history} AS data
+          FROM asched.history
+         WHERE setback >= :status AND (setback, id) < (:status, :before)
+         ORDER BY setback DESC, id DESC
+         LIMIT :limit) AS found;
+
+-- name: setbacks_of_job
+SELECT string_agg('[' || id || ',' || data || ']', ',')
+  FROM (SELECT id, {history} AS data
+          FROM asched.history
+         WHERE key = ANY (ARRAY[:key::text]) AND setback = :status AND id < :before
+         ORDER BY key DESC, id DESC
+         LIMIT :limit) AS found;
+
 -- name: runs_of_batch
 SELECT string_agg('[' || id || ',' || data || ']', ',')
   FROM (SELECT id, {history} AS data
@@ -307,6 +332,18 @@ SELECT string_agg('[' || id || ',' || data || ']', ',')
 -- name: scan_history
 SELECT string_agg('[' || id || ',' || data || ']', ',')
   FROM (SELECT id, {history} AS data FROM asched.history WHERE id > :after ORDER BY id LIMIT :limit) AS found;
+
+-- name: describe_old_attempts
+-- For the lines that format 1 wrote. It does not parse them, so one that cannot be read shows as failed.
+UPDATE asched.history
+   SET (started, late, setback) =
+       (SELECT coalesce(began, at), CASE strpos(data, '"attempt":') WHEN 0 THEN greatest(began - due, 0) ELSE 0 END,
+               CASE WHEN strpos(data, '"status":"STOPPED"') > 0 THEN 'STOPPED'
+                    WHEN strpos(data, '"status":"SUCCEEDED"') = 0 THEN 'FAILED' END
+          FROM (SELECT substring(left(split_part(data, '"started":', 2), 18) FROM '^[0-9]+')::bigint AS began,
+                       substring(left(split_part(data, '"scheduled_at":', 2), 18) FROM '^[0-9]+')::bigint AS due
+                OFFSET 0) AS line)
+ WHERE is_run = 1;
 
 -- name: history_classes
 -- One look-up a class, however long the history is.

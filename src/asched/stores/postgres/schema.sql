@@ -28,6 +28,7 @@ CREATE TABLE asched.job (
     clock_mark  bigint,
     listens_for text COLLATE "C",
     gate        text COLLATE "C",  -- Its class and its limit_key, if it has one.
+    failure     text COLLATE "C",  -- See asched.core.rules.failures.
     shown       text,
     runtime     text,
     definition  text,  -- The server keeps a long one apart from the row, and writes it only when it changes.
@@ -47,6 +48,8 @@ CREATE INDEX job_claimed ON asched.job (holder, node) WHERE holder IS NOT NULL;
 CREATE INDEX job_marked ON asched.job (clock_mark) WHERE clock_mark IS NOT NULL;
 
 CREATE INDEX job_listening ON asched.job (listens_for) WHERE listens_for IS NOT NULL;
+
+CREATE INDEX job_failing ON asched.job (failure) INCLUDE (state, id) WHERE failure IS NOT NULL;
 
 CREATE TABLE asched.definition (
     id         bigint PRIMARY KEY,
@@ -88,6 +91,15 @@ CREATE TABLE IF NOT EXISTS asched.history (
 );
 
 ALTER TABLE asched.history ADD COLUMN batch text COLLATE "C";
+
+-- These three are for attempts. `setback` is the status of one that has not succeeded.
+ALTER TABLE asched.history ADD COLUMN started bigint, ADD COLUMN late bigint, ADD COLUMN setback text COLLATE "C";
+
+CREATE INDEX history_attempts ON asched.history (at) INCLUDE (late, started) WHERE late IS NOT NULL;
+
+CREATE INDEX history_setbacks ON asched.history (setback, id) INCLUDE (at, key) WHERE setback IS NOT NULL;
+
+CREATE INDEX history_setbacks_of_job ON asched.history (key, setback, id) WHERE setback IS NOT NULL;
 
 CREATE INDEX history_of_batch ON asched.history (batch, id) WHERE batch IS NOT NULL;
 

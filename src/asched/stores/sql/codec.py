@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from asched.core.rows import Declaration, Declared, Entry, JobRow, JobSpec, Lane, Row
 from asched.core.rules import next_run
+from asched.core.rules.failures import failure_of
 from asched.core.rules.lanes import remote_from
 
 _NO_SPEC = JobRow(0, "", "", 0).spec  # The default, which JSON leaves out.
@@ -42,12 +43,13 @@ class StoredDefinition(Row, frozen=True):
 
 
 class Shown(Row, frozen=True):
-    """What the SQL views show of a job that takes a rule to work out."""
+    """What queries and the SQL views need of a job that takes a rule to work out."""
 
     enabled: bool
     next_run_at: int | None = None
     remote_from: int | None = None
     retry_count: int = 0
+    repeats: bool = False
 
 
 def json_text(value: object) -> str:
@@ -118,7 +120,7 @@ def fixed_columns(job: JobRow) -> tuple[object, ...]:
 def job_columns(job: JobRow) -> tuple[object, ...]:
     """Its id and what a transition may change, in the order in which the queries that write a job name them."""
     claim = job.claim
-    shown = _ENCODE(Shown(job.enabled, next_run.next_run_date(job), remote_from(job), job.retry_count))
+    shown = _ENCODE(Shown(job.enabled, next_run.next_run_date(job), remote_from(job), job.retry_count, job.repeats))
     runtime = _ENCODE(replace(job, spec=_NO_SPEC, declared=None))
     return (
         job.id,
@@ -131,10 +133,15 @@ def job_columns(job: JobRow) -> tuple[object, ...]:
         job.clock_mark,
         job.listens_for,
         job.gate,
+        failure_of(job),
         shown.decode(),
         runtime.decode(),
     )
 
 
 def entry_columns(entry: Entry) -> tuple[object, ...]:
-    return entry.at, entry.key, int(entry.details is not None), entry.job_class or "", json_text(entry), entry.batch
+    details, job_class, data = entry.details, entry.job_class or "", json_text(entry)
+    if details is None:
+        return entry.at, entry.key, 0, job_class, data, entry.batch, None, None, None
+    setback = None if entry.status == "SUCCEEDED" else entry.status
+    return entry.at, entry.key, 1, job_class, data, entry.batch, details.started, details.late, setback

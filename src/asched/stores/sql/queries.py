@@ -28,7 +28,7 @@ def read_queries(package: str, as_array: str, format_call: str, definition_of_jo
     Such a query gets a twin, "NAME by column", which gives each row as an array of its columns. That one is used when
     the JSON cannot be read. `as_array` is the dialect's call that makes an array, and `format_call` its printf.
     """
-    text = read_sql(package, "queries.sql") + read_sql(package, "limit_queries.sql")
+    text = "".join(read_sql(package, name) for name in ("queries.sql", "limit_queries.sql", "summary_queries.sql"))
     queries = dict(re.findall(r"^-- name: (\w+)\n(.*?);$", text, re.MULTILINE | re.DOTALL))
     for table, templates in _JSON_COLUMNS.items():
         placeholder = f"{{{table}}}"

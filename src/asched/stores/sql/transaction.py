@@ -28,12 +28,13 @@ from asched.core.rows import (
     WaitingEvent,
 )
 from asched.core.rules.batches import prefix_of_items
-from asched.stores.protocol import Change, DefinitionChange, JobFilter, Lock, Position, Versions
+from asched.stores.protocol import Change, DefinitionChange, Having, JobFilter, Lock, Position, Versions
 from asched.stores.sql import salvage
 from asched.stores.sql.batches import SqlBatches
 from asched.stores.sql.codec import json_text, read_lane
 from asched.stores.sql.limits import SqlLimits
 from asched.stores.sql.statements import bound, json_parts
+from asched.stores.sql.summaries import SqlSummaries
 
 _FEW = 1_000
 _TABLES = (
@@ -73,7 +74,7 @@ _COUNTS = json.Decoder(dict[str, int])
 _ID, _FIRST = attrgetter("id"), itemgetter(0)
 
 
-class SqlTransaction(SqlLimits, SqlBatches):
+class SqlTransaction(SqlLimits, SqlBatches, SqlSummaries):
     tables: Sequence[str] = _TABLES
     overlaps: bool
     uses_outbox = False
@@ -141,8 +142,8 @@ class SqlTransaction(SqlLimits, SqlBatches):
     async def unreadable_jobs(self, limit: int) -> list[JobRow]:
         return [job for job in await self._jobs("newest_small_jobs", limit=limit) if job.unreadable]
 
-    async def count_jobs(self) -> dict[str, int]:
-        return _COUNTS.decode(await self.value("count_jobs"))
+    async def count_jobs(self, as_of: int | None) -> dict[str, int]:
+        return _COUNTS.decode(await self.value("count_jobs", as_of=as_of))
 
     async def next_due(self, now: int) -> int | None:
         due: int | None = await self.value("next_due", now=now)
@@ -228,18 +229,20 @@ class SqlTransaction(SqlLimits, SqlBatches):
     # History. Its `class` column has an empty text for a job with no class.
 
     async def history(
-        self, key: str | None, runs_only: bool, before: int | None, limit: int, status: str | None = None
+        self, key: str | None, runs_only: bool, before: int | None, limit: int, having: Having | None = None
     ) -> list[tuple[int, Entry]]:
-        has = _status_field(status)
+        has = _as_json(having)
         query = "history" if key is None else "history_of_job"
         return await self._entries(query, key=key, runs_only=runs_only, has=has, before=bound(before), limit=limit)
 
+    async def setbacks(self, key: str | None, status: str, before: int | None, limit: int) -> list[tuple[int, Entry]]:
+        query = "setbacks" if key is None else "setbacks_of_job"
+        return await self._entries(query, key=key, status=status, before=bound(before), limit=limit)
+
     async def runs_of_batch(
-        self, key: str, before: int | None, limit: int, status: str | None
+        self, key: str, before: int | None, limit: int, having: Having | None
     ) -> list[tuple[int, Entry]]:
-        return await self._entries(
-            "runs_of_batch", key=key, has=_status_field(status), before=bound(before), limit=limit
-        )
+        return await self._entries("runs_of_batch", key=key, has=_as_json(having), before=bound(before), limit=limit)
 
     async def scan_history(self, after: int, limit: int) -> list[tuple[int, Entry]]:
         return await self._entries("scan_history", after=after, limit=limit)
@@ -360,9 +363,9 @@ class SqlTransaction(SqlLimits, SqlBatches):
         await self._write("end_copying")
 
 
-def _status_field(status: str | None) -> str | None:
-    """Within a text, JSON escapes quotes. So an entry that has this in it has that status."""
-    return None if status is None else f'"status":"{status}"'
+def _as_json(having: Having | None) -> str | None:
+    """Within a text, JSON escapes quotes. So an entry that has this in it has that value."""
+    return None if having is None else f'"{having.field}":{json_text(having.value)}'
 
 
 def _tag(kind: Any) -> str:

@@ -39,6 +39,7 @@ def migrate(db: sqlite3.Connection) -> None:
     _set_tables_aside(db)
     schema.create(db)
     run_at_once(Format1(partial(fetch, db), _table_set_aside).convert_into(transaction_on(db)))
+    db.execute(QUERIES["describe_old_attempts"])
     for table in REPLACED_TABLES:
         db.execute(f"DROP TABLE {_table_set_aside(table)}")
     db.execute("DELETE FROM asched_meta WHERE name LIKE 'lease %'")

@@ -38,7 +38,11 @@ SELECT group_concat(data)
 SELECT group_concat(data)
   FROM (SELECT {job} AS data
           FROM asched_job AS job
-         WHERE id < :before AND kind = 'job' AND state = coalesce(:state, state) AND instr(key, :search)
+         WHERE id < :before AND kind = 'job' AND instr(key, :search)
+           AND (:state IS NULL OR :state =
+                CASE WHEN due <= :as_of AND instr(shown, 'remote_from') THEN 'REMOTE' ELSE state END)
+           AND (:error IS NULL OR instr(failure, :error) = 1)
+           AND (:repeats IS NULL OR :repeats = (instr(shown, 'repeats') > 0))
            AND (:prefix = '' OR substr(key, 1, length(:prefix)) = :prefix)
            AND (:tasks IS NULL OR node IS NOT NULL
                 OR coalesce(json_extract(lane, '$.task') IN (SELECT value FROM json_each(:tasks)), true))
@@ -59,7 +63,11 @@ SELECT group_concat({job})
 
 -- name: count_jobs
 SELECT json_group_object(state, jobs)
-  FROM (SELECT state, count(*) AS jobs FROM asched_job WHERE kind = 'job' GROUP BY state);
+  FROM (SELECT CASE WHEN due <= :as_of AND instr(shown, 'remote_from') THEN 'REMOTE' ELSE state END AS state,
+               count(*) AS jobs
+          FROM asched_job
+         WHERE kind = 'job'
+         GROUP BY 1);
 
 -- name: due_heads
 SELECT group_concat(json_array(rank, due, job, lane))
@@ -111,18 +119,19 @@ SELECT group_concat(data)
   FROM (SELECT {job} AS data FROM asched_job AS job WHERE clock_mark > :instant LIMIT :limit);
 
 -- name: add_jobs
-INSERT INTO asched_job (key, kind, id, state, lane, rank, due, holder, node, clock_mark, listens_for, gate, shown,
-                        runtime)
+INSERT INTO asched_job (key, kind, id, state, lane, rank, due, holder, node, clock_mark, listens_for, gate, failure,
+                        shown, runtime)
 VALUES :rows;
 
 -- name: put_jobs
-INSERT INTO asched_job (key, kind, id, state, lane, rank, due, holder, node, clock_mark, listens_for, gate, shown,
-                        runtime)
+INSERT INTO asched_job (key, kind, id, state, lane, rank, due, holder, node, clock_mark, listens_for, gate, failure,
+                        shown, runtime)
 VALUES :rows
     ON CONFLICT (id) DO UPDATE
    SET state = excluded.state, lane = excluded.lane, rank = excluded.rank, due = excluded.due,
        holder = excluded.holder, node = excluded.node, clock_mark = excluded.clock_mark,
-       listens_for = excluded.listens_for, gate = excluded.gate, shown = excluded.shown, runtime = excluded.runtime;
+       listens_for = excluded.listens_for, gate = excluded.gate, failure = excluded.failure, shown = excluded.shown,
+       runtime = excluded.runtime;
 
 -- name: put_job_definitions
 INSERT OR REPLACE INTO asched_job_definition (job, data)
@@ -239,7 +248,7 @@ SELECT json_group_array(key)
         SELECT key FROM (SELECT key FROM asched_job WHERE id > 0 AND kind = 'job' ORDER BY id DESC LIMIT :limit));
 
 -- name: append_history
-INSERT INTO asched_history (at, key, is_run, class, data, batch)
+INSERT INTO asched_history (at, key, is_run, class, data, batch, started, late, setback)
 VALUES :rows;
 
 -- name: history
@@ -258,6 +267,22 @@ SELECT group_concat('[' || id || ',' || data || ']')
          ORDER BY id DESC
          LIMIT :limit);
 
+-- name: setbacks
+SELECT group_concat('[' || id || ',' || data || ']')
+  FROM (SELECT id, {history} AS data
+          FROM asched_history AS history INDEXED BY asched_history_setbacks
+         WHERE setback = :status AND id < :before
+         ORDER BY id DESC
+         LIMIT :limit);
+
+-- name: setbacks_of_job
+SELECT group_concat('[' || id || ',' || data || ']')
+  FROM (SELECT id, {history} AS data
+          FROM asched_history AS history INDEXED BY asched_history_setbacks_of_job
+         WHERE key = :key AND setback = :status AND id < :before
+         ORDER BY id DESC
+         LIMIT :limit);
+
 -- name: runs_of_batch
 SELECT group_concat('[' || id || ',' || data || ']')
   FROM (SELECT id, {history} AS data
@@ -269,6 +294,19 @@ SELECT group_concat('[' || id || ',' || data || ']')
 -- name: scan_history
 SELECT group_concat('[' || id || ',' || data || ']')
   FROM (SELECT id, {history} AS data FROM asched_history AS history WHERE id > :after ORDER BY id LIMIT :limit);
+
+-- name: describe_old_attempts
+-- For the lines that format 1 wrote. One that cannot be read shows as failed.
+UPDATE asched_history
+   SET (started, late, setback) =
+       (SELECT coalesce(began, at), CASE WHEN attempt IS NULL AND began > due THEN began - due ELSE 0 END,
+               nullif(coalesce(status, 'FAILED'), 'SUCCEEDED')
+          FROM (SELECT json_extract(line, '$.details.started') AS began,
+                       json_extract(line, '$.details.scheduled_at') AS due,
+                       json_extract(line, '$.details.attempt') AS attempt,
+                       json_extract(line, '$.status') AS status
+                  FROM (SELECT CASE WHEN json_valid(data) THEN data END AS line)))
+ WHERE is_run;
 
 -- name: history_classes
 -- One look-up a class, however long the history is.

@@ -22,6 +22,7 @@ CREATE TABLE asched_job (
     clock_mark  INTEGER,
     listens_for TEXT,
     gate        TEXT,  -- Its class and its limit_key, if it has one.
+    failure     TEXT,  -- See asched.core.rules.failures.
     shown       TEXT NOT NULL,
     runtime     TEXT NOT NULL,
     CONSTRAINT a_job_on_a_node_is_not_due CHECK (node IS NULL OR due IS NULL)
@@ -36,6 +37,8 @@ CREATE INDEX asched_job_claimed ON asched_job (holder, node, lane) WHERE holder 
 CREATE INDEX asched_job_marked ON asched_job (clock_mark) WHERE clock_mark IS NOT NULL;
 
 CREATE INDEX asched_job_listening ON asched_job (listens_for) WHERE listens_for IS NOT NULL;
+
+CREATE INDEX asched_job_failing ON asched_job (failure, state) WHERE failure IS NOT NULL;
 
 -- Apart from asched_job, since SQLite writes all of a row whenever any of it changes.
 CREATE TABLE asched_job_definition (
@@ -92,6 +95,19 @@ CREATE TABLE IF NOT EXISTS asched_history (
 );
 
 ALTER TABLE asched_history ADD COLUMN batch TEXT;
+
+-- These three are for attempts. `setback` is the status of one that has not succeeded.
+ALTER TABLE asched_history ADD COLUMN started INTEGER;
+
+ALTER TABLE asched_history ADD COLUMN late INTEGER;
+
+ALTER TABLE asched_history ADD COLUMN setback TEXT;
+
+CREATE INDEX asched_history_attempts ON asched_history (at, late, started) WHERE late IS NOT NULL;
+
+CREATE INDEX asched_history_setbacks ON asched_history (setback, id, at, key) WHERE setback IS NOT NULL;
+
+CREATE INDEX asched_history_setbacks_of_job ON asched_history (key, setback) WHERE setback IS NOT NULL;
 
 CREATE INDEX asched_history_of_batch ON asched_history (batch) WHERE batch IS NOT NULL;
 
