@@ -10,6 +10,7 @@ from pathlib import Path
 from benchmarks import (
     chains,
     contention,
+    dashboard,
     footprint,
     growth,
     handover,
@@ -27,7 +28,7 @@ from benchmarks.database import SERVERS
 from benchmarks.harness import measure, plot, table
 
 BESIDE_PEERS = (throughput, submitting, handover, promptness, simulated, footprint, timers, occurrences)
-ALONE = (growth, scale, contention, limits, chains, importing)
+ALONE = (growth, scale, contention, limits, chains, importing, dashboard)
 WORKLOADS = {name: workload for module in BESIDE_PEERS + ALONE for name, workload in module.WORKLOADS.items()}
 OUTPUT = Path("build/benchmarks")
 

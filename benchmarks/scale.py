@@ -70,8 +70,8 @@ def fill(size: int) -> None:
             SELECT n, 'w' || n, kind, state, lane, lane_id, rank, due + n, shown, definition,
                    (replace(runtime, '@@', 'w' || n)::jsonb || jsonb_build_object('id', n, 'due', due + n))::text
               FROM asched.job, generate_series(10, {size + 8}) AS n""",
-        f"""INSERT INTO asched.history (at, key, is_run, class, data)
-            SELECT at + n, 'h' || n, is_run, class, replace(data, '@@', 'h' || n)
+        f"""INSERT INTO asched.history (at, key, is_run, class, data, started, late)
+            SELECT at + n, 'h' || n, is_run, class, replace(data, '@@', 'h' || n), started + n, late
               FROM asched.history, generate_series(2, {5 * size}) AS n""",
         f"SELECT setval('asched.serial', {size + 10})",
         "VACUUM ANALYZE",

@@ -84,7 +84,7 @@ def test_the_page_says_what_collides_and_keeps_names_as_text(folder):
     options = ["--for=3d", "--start=2030-01-01", "--takes=report=10m", "--takes=<b>twin=5m", "--html=out.html"]
     asched("simulate", "app:scheduler", *options, cwd=folder)
     page = (folder / "out.html").read_text()
-    assert "<td>02:00 to 02:05<td>2<td>2030-01-01 02:00<td>&lt;b&gt;twin, report\n" in page
+    assert "<td>&lt;b&gt;twin, report<td>3 times<td>Tue 2030-01-01 02:00<td>5 minutes\n" in page
     assert not re.search("<b>|<script|https?:", page)
 
 

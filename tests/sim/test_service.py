@@ -71,7 +71,7 @@ def test_breaking_and_mending_a_job_in_the_dashboard(address, page, tmp_path):
     httpx.post(f"{address}/sign-up?email=new@example.com", trust_env=False).raise_for_status()
     (down := tmp_path / "warehouse.down").touch()
     page.goto(f"{address}/ops/?token={TOKEN}")
-    page.get_by_role("link", name="Jobs").click()
+    page.get_by_role("link", name="Jobs", exact=True).click()
     page.get_by_label("Name").fill("NIGHT")
     press("Search")
     page.get_by_role("link", name="nightly").click()

@@ -24,6 +24,7 @@ CHANGES = {
     "reschedule": lambda s, **db: s.reschedule("waiting", s.now() + 9 * DAY, **db),
     "run_job": lambda s, **db: s.run_job("waiting", wait=False, **db),
     "stop_job": lambda s, **db: s.stop_job("running", **db),
+    "cancel_run": lambda s, **db: s.cancel_run("queued", **db),
     "raise_event": lambda s, **db: s.raise_event("paid", **db),
     "run_chain": lambda s, **db: s.run_chain("chain", **db),
     "alter_running_chain": lambda s, **db: s.alter_running_chain("paused", "a", pause_before=False, **db),
@@ -52,15 +53,17 @@ async def test_each(sim, medium, store):
         db = await (asyncpg.connect(store) if medium == "postgres" else aiosqlite.connect(store, isolation_level=None))
         await s.create(Chain("chain", [Step("a", "work", pause_before=True)]))
         await s.create(JobClass("held"))
-        await s.pause("held")
         for name, change in CHANGES.items():
             await s.resume()
+            await s.pause("held")
             for job in await s.jobs():
                 await s.drop(job.name, force=True)
             await s.create(Job("waiting", "work", delay=DAY), Job("broken", "work", delay=DAY), Job("running", "work"))
             await s.create(Job("handler", "work", event="paid"), Job("paused", "chain"))
             await s.create(Job("daily", "work", repeat_interval="0 12 * * *"))
             await s.break_job("broken")
+            await s.create(Job("queued", "work", job_class="held", enabled=False))
+            await s.run_job("queued", wait=False)
             before = await everything()
             for ending in ("ROLLBACK", "COMMIT"):
                 await db.execute("BEGIN")

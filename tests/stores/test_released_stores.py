@@ -83,6 +83,25 @@ async def test_the_views_show_what_they_showed_before_the_kill(sim, medium, old_
     assert format_of(old_store) == (2 if migrated else 1)
 
 
+async def test_old_history_is_summed_up_alike_before_and_after_the_migration(sim, old_store):
+    async def sums(client):
+        start, names = START - 60 * MINUTE, [job.name for job in await client.jobs()]
+        return (
+            await client.activity(start, MINUTE),
+            await client.job_activity(names, start, START + 60 * MINUTE, MINUTE),
+            await client.failures_by_job(start),
+            [(group.task, group.error, group.jobs, group.ended) for group in await client.failure_groups()],
+            [run.log_id for run in await client.job_run_details(status="FAILED")],
+        )
+
+    async with Client(old_store) as client:
+        before, runs = await sums(client), await client.job_run_details()
+        await client.resume()  # Any change migrates it.
+        for old, new in zip(before, await sums(client), strict=True):
+            assert old == new != []
+    assert (sum(period.attempts for period in before[0]), format_of(old_store)) == (len(runs), 2)
+
+
 async def test_all_that_was_under_way_runs_on(sim, old_store):
     calls = []
     async with make_scheduler(old_store, calls, healthy=True) as scheduler:

@@ -106,10 +106,11 @@ async def test_no_query_reads_all_jobs_or_all_history(path, name):
         parameters = dict.fromkeys(re.findall(r":(\w+)", QUERIES[name]), 1)
         plan = [row[3] for row in db.execute(f"EXPLAIN QUERY PLAN {QUERIES[name]}", parameters)]
     scans = [step for step in plan if re.match(r"SCAN (asched_job|job|asched_history|history|asched_head)\b", step)]
-    assert scans == [] or name in ("count_jobs", "waiting_by_lane")
-    assert name in ("claimed", "claimed by column", "waiting_by_gate") or not any(
-        "TEMP B-TREE FOR ORDER BY" in step for step in plan
-    )
+    name = name.removesuffix(" by column")
+    of_all_jobs = ("count_jobs", "waiting_by_lane", "due_by_period", "repeating_jobs", "failing")
+    assert scans == [] or name in (*of_all_jobs, "describe_old_attempts")
+    sorts = any("TEMP B-TREE FOR ORDER BY" in step for step in plan)
+    assert not sorts or name in ("claimed", "waiting_by_gate", "failures_by_job", "failing", "repeating_jobs")
 
 
 @pytest.mark.parametrize(("name", "last_column"), [("delete_job_uses", "job"), ("purge_starts", "total")])

@@ -45,7 +45,7 @@ class Base:
 
     @property
     def store(self) -> str:
-        """The store's path or URL, or `":memory:"`."""
+        """The store's path or URL, or `":memory:"`. A URL shows no user or password; its `secret` has them."""
         return self._client_settings.store if self._session is None else self._session.address
 
     @property

@@ -46,10 +46,11 @@ class Summaries(Base):
         async with self._call() as session:
             return await session.read(summaries.failures_by_job, instant, part, *page)
 
-    async def activity(self, start: datetime, step: timedelta) -> list[Activity]:
-        """What all jobs have done in each period from `start` until now."""
+    async def activity(self, start: datetime, step: timedelta, *, backlog: bool = True) -> list[Activity]:
+        """What all jobs have done in each period from `start` until now. Without `backlog`, it takes half the time."""
         async with self._call() as session:
-            return await session.read(summaries.activity, _periods(start, session.now() + 1, step))
+            periods = _periods(start, session.now() + 1, step)
+            return await session.read(summaries.activity, periods, checks.flag("backlog", backlog))
 
     async def planned_activity(self, start: datetime, end: datetime, step: timedelta) -> PlannedActivity:
         """How many runs their schedules give all jobs in each period."""

@@ -41,18 +41,30 @@ class Failure(NamedTuple):
 def describe_failure(error: BaseException, hide: Callable[[str], str]) -> Failure:
     kind = type(error)
     frames = _frames_of_task(error)
-    name = str(vars(type)["__name__"].__get__(kind))  # This reads `kind.__name__`, bypassing any metaclass.
-    message = _message_of(error)
+    name, message = _name_of(error), _message_of(error)
     formatted = _format(error, frames)
     if formatted:
         text = _storable(hide(formatted))
     else:
         text = _storable(hide(f"Traceback (most recent call last):\n{_format_frames(frames)}{name}: {message}\n"))
-    line = hide(f"{name}: {message}".removesuffix(": "))
-    summary = one_line(line)
+    summary = one_line(hide(f"{name}: {_first_in_group(error) or message}".removesuffix(": ")))
     is_safe_to_log = text == formatted  # Nothing had to be hidden, cut or escaped.
     exc_info = (kind, error, frames) if is_safe_to_log else _stand_in(name, summary, text, frames, hide)
     return Failure(summary, text, _code_of(error), exc_info)
+
+
+def _name_of(error: BaseException) -> str:
+    return str(vars(type)["__name__"].__get__(type(error)))  # This reads `__name__`, bypassing any metaclass.
+
+
+def _first_in_group(error: BaseException) -> str | None:
+    """A group's own message, such as "unhandled errors in a TaskGroup", does not say what went wrong."""
+    with suppress(RecursionError):
+        first, *others = _leaves(error)
+        if first is not error:
+            line = f"{_name_of(first)}: {_message_of(first)}".removesuffix(": ")
+            return f"{line} (and {len(others):,} more)" if others else line
+    return None
 
 
 def _storable(text: str) -> str:

@@ -67,8 +67,8 @@ class Forecasts:
             del self._answers[next(iter(self._answers))]
 
     async def _simulate(self, asked: Asked) -> str:
-        # The address may hold a password, so it is not on the command line.
-        question = {"store": self._scheduler.store, "start": self._scheduler.now().isoformat(), **asked._asdict()}
+        store = getattr(self._scheduler.store, "secret", self._scheduler.store)  # So not on the command line.
+        question = {"store": store, "start": self._scheduler.now().isoformat(), **asked._asdict()}
         command = [sys.executable, "-P", "-m", "asched.sim.forecast.live"]
         process = await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE, stderr=PIPE)
         try:

@@ -7,6 +7,7 @@ from asched.base.names import key_of
 from asched.core.rows import JobRow
 
 _LONGEST = 200
+_PARTICULARS = re.compile(r" (?:\[SQL: |DETAIL: ).*")  # What SQLAlchemy and PostgreSQL add.
 _UUID = re.compile(r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b", re.IGNORECASE)
 _NUMBER = re.compile(r"\b(?:0x)?[0-9a-f]*[0-9][0-9a-f]*\b|[0-9]+", re.IGNORECASE)
 
@@ -15,7 +16,9 @@ _NUMBER = re.compile(r"\b(?:0x)?[0-9a-f]*[0-9][0-9a-f]*\b|[0-9]+", re.IGNORECASE
 def kind_of(error: str) -> str:
     """The start of an error, with # for each number or id. That of a kind is the kind itself."""
     printable = "".join(char if char.isprintable() else " " for char in error[: 2 * _LONGEST])
-    return " ".join(_NUMBER.sub("#", _UUID.sub("#", printable)).split())[:_LONGEST].rstrip() or "?"
+    return (
+        " ".join(_NUMBER.sub("#", _UUID.sub("#", _PARTICULARS.sub("", printable))).split())[:_LONGEST].rstrip() or "?"
+    )
 
 
 def failure_of(job: JobRow) -> str | None:

@@ -208,7 +208,7 @@ class Activity:
     failed: int
     lateness: timedelta
     """The longest that any of these attempts waited to start."""
-    backlog: int
+    backlog: int | None
     """How many runs were waiting at some time in the period, of those that have waited for a second or more."""
 
 

@@ -40,18 +40,19 @@ async def failures_by_job(reading: Reading, since: int, search: str, skip: int, 
     return found
 
 
-async def activity(reading: Reading, periods: Periods) -> list[Activity]:
+async def activity(reading: Reading, periods: Periods, with_backlog: bool) -> list[Activity]:
     """The last period is the present one."""
     ended = {each.period: each for each in await reading.tx.ended_by_period(periods)}
     failed = await reading.tx.failures_by_period(periods)
-    backlog = await _backlog(reading, periods, {each.period for each in ended.values() if each.latest >= _A_WAIT})
+    late_periods = {each.period for each in ended.values() if each.latest >= _A_WAIT}
+    backlog = await _backlog(reading, periods, late_periods) if with_backlog else None
     return [
         Activity(
             start=to_datetime(periods.start_of(period)),
             attempts=ended[period].attempts if period in ended else 0,
             failed=failed.get(period, 0),
             lateness=to_timedelta(ended[period].latest if period in ended else 0),
-            backlog=backlog[period],
+            backlog=None if backlog is None else backlog[period],
         )
         for period in range(periods.number)
     ]

@@ -43,6 +43,8 @@ class _Facts(NamedTuple):
     nodes: list[NodeRow]
     """Those that are live and run jobs."""
     attempts: list[Entry]
+    running: list[JobRow]
+    """In the copy, their last attempt is the one that has been cut short."""
 
 
 class _Durations:
@@ -53,8 +55,8 @@ class _Durations:
         self._of_steps = {
             (each.key, key_of(each.step)): each.details.duration for each in attempts if each.step and each.details
         }
-        self._of_tasks = _medians((key_of(job.spec.job_action), job.last_duration) for job in jobs)
-        self._of_classes = _medians((each.job_class, each.details and each.details.duration) for each in attempts)
+        self._of_tasks = _medians((key_of(job.spec.job_action), job.last_duration) for job in self._jobs.values())
+        self._of_classes = _medians((each.job_class, each.details.duration) for each in attempts if each.details)
         self.unknown: set[tuple[str, str | None]] = set()
 
     def of(self, name: str, step: str | None) -> int:
@@ -67,7 +69,7 @@ class _Durations:
             known = [job.last_duration, self._of_tasks.get(key_of(job.spec.job_action)), of_class]
         for duration in known:
             if duration is not None:
-                return duration
+                return max(duration, 1)
         self.unknown.add((name, step))
         return SECOND
 
@@ -87,8 +89,8 @@ class _LiveRun(DryRun):
         super().__init__(Scenario(start=start, length=length, keep_spans=True), lambda _: None)
         self.store, jobs = snapshot(address, to_instant(start))
         self.specs = [job.spec for job in jobs]
-        self.nodes, attempts = asyncio.run(_read_facts(address, jobs))
-        self.durations = _Durations(jobs, attempts)
+        self.nodes, attempts, running = asyncio.run(_read_facts(address, jobs))
+        self.durations = _Durations([*jobs, *running], attempts)
         self.slots = sum(node.max_concurrency or _DEFAULT_SLOTS for node in self.nodes) or _DEFAULT_SLOTS
         self.scheduler = Scheduler(address, max_concurrency=min(self.slots, 1_000_000))
         asyncio.run(self.store.write(self._stand_in_for_code))
@@ -139,10 +141,11 @@ async def _read_facts(address: str, jobs: Sequence[JobRow]) -> _Facts:
         live = {lease.node for lease in leases if not store.is_gone(lease.process_lock)}
         attempts = await tx.history(None, True, None, _SAMPLE)
         for job in jobs:
-            if job.spec.is_chain and job.last_start is not None:
+            if job.spec.is_chain and (job.last_start is not None or job.claim is not None):
                 attempts += await tx.history(job.key, True, None, _SAMPLE)
         nodes = [node for node in await tx.nodes() if node.executes and node.id in live]
-        return _Facts(nodes, [entry for _, entry in attempts if entry.status == "SUCCEEDED"])
+        succeeded = [entry for _, entry in attempts if entry.status == "SUCCEEDED"]
+        return _Facts(nodes, succeeded, await tx.claimed(None, NO_LIMIT))
 
     async with opened(sql_store(address), for_writing=False) as store:
         return await store.read(read)

@@ -20,7 +20,8 @@ def render(template: str, result: Forecast, zone: Zone, **values: Any) -> str:
     start, end = to_instant(result.start), to_instant(result.end)
     # A run that takes no time counts as a second long, so that those at one instant are seen to meet.
     spans = [
-        span._replace(name=shared_name(span.name), end=max(span.end, span.start + SECOND)) for span in result.spans
+        span._replace(name=shared_name(span.name), end=span.end if span.end > span.start else span.start + SECOND)
+        for span in result.spans
     ]
     spans.sort(key=lambda span: (span.start, span.name))
     found = list(overlaps(spans))
@@ -33,6 +34,7 @@ def render(template: str, result: Forecast, zone: Zone, **values: Any) -> str:
         runs=len(spans),
         failed=sum(span.status == "FAILED" for span in spans),
         broken=[job.name for job in result.jobs if job.state == "BROKEN"],
+        stalled=[job.name for job in result.jobs if job.state == "CHAIN_STALLED"],
         collisions=collisions(found),
         waits=sorted(result.waits.values(), key=lambda wait: -wait.longest),
         held=Counter(in_zone(job.waiting_for, zone.info) for job in result.jobs if job.waiting_for).most_common(),

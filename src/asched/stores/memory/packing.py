@@ -39,6 +39,8 @@ def packed(job: JobRow) -> Kept:
     """For a job that has just been made."""
     if job.due is None or job.due - job.created < _A_GOOD_WHILE or job.repeats or job.step is not None:
         return job
+    if job.last_error is not None or job.claim is not None:  # It has been copied from another store.
+        return job
     rest = _ENCODE(replace(job, id=0, key="", due=None, lane=_NO_LANE))
     return PackedJob(job.id, job.key, job.due, job.lane, job.rank, job.gate, job.state, rest)
 

@@ -23,7 +23,7 @@ class Summaries(ABC):
         return [(number, entry, entry.details) for number, entry in await self._entries_since(instant) if entry.details]
 
     def _whole_rows(self) -> list[JobRow]:
-        """A packed job has never run, and does not repeat."""
+        """A packed job has no error and no claim, and does not repeat."""
         return [job for job in self._by_id.values() if isinstance(job, JobRow)]
 
     async def ended_by_period(self, periods: Periods) -> list[Ended]:

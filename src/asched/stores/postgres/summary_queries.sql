@@ -26,17 +26,17 @@ LATERAL (SELECT greatest(started - late - :start::bigint, 0) / :length::bigint A
           GROUP BY 1, 2) AS found;
 
 -- name: started_by_period
--- A job's lines are in the order of time, so the walk back ends at the first that is too old.
+-- Ids rise with time, but for what nodes' clocks differ by. So a line from an hour earlier bounds each job's range.
 SELECT string_agg(json_build_array(wanted, status, attempts, start, finish, newest)::text, ',')
   FROM json_array_elements_text(:keys::text::json) AS wanted,
 LATERAL (SELECT coalesce(setback, 'SUCCEEDED') AS status, count(*) AS attempts, min(started) AS start,
                 max(at) AS finish, max(id) AS newest
            FROM asched.history
-          WHERE key = wanted AND is_run = 1
+          WHERE key = wanted AND is_run = 1 AND at + 0 >= :start::bigint
             AND id > coalesce((SELECT id
                                  FROM asched.history
-                                WHERE key = ANY (ARRAY[wanted]) AND at + 0 < :start::bigint
-                                ORDER BY key DESC, id DESC
+                                WHERE late IS NOT NULL AND at < :start::bigint - 3600000000
+                                ORDER BY at DESC
                                 LIMIT 1), 0)
           GROUP BY setback, greatest(started - :start::bigint, 0) / :length::bigint) AS found;
 

@@ -26,7 +26,7 @@ SELECT group_concat((SELECT group_concat(json_array(first, last, attempts))
   FROM json_each(:starts) AS period;
 
 -- name: started_by_period
--- A job's lines are in the order of time, so the walk back ends at the first that is too old.
+-- Ids rise with time, but for what nodes' clocks differ by. So a line from an hour earlier bounds each job's range.
 SELECT group_concat(json_array(key, status, attempts, start, finish, newest))
   FROM (SELECT history.key, coalesce(setback, 'SUCCEEDED') AS status, count(*) AS attempts, min(started) AS start,
                max(at) AS finish, max(history.id) AS newest
@@ -34,11 +34,11 @@ SELECT group_concat(json_array(key, status, attempts, start, finish, newest))
          CROSS JOIN asched_history AS history INDEXED BY asched_history_of_job
             ON history.key = wanted.value
            AND history.id > coalesce((SELECT id
-                                        FROM asched_history INDEXED BY asched_history_of_job
-                                       WHERE key = wanted.value AND at < :start
-                                       ORDER BY id DESC
+                                        FROM asched_history INDEXED BY asched_history_attempts
+                                       WHERE late IS NOT NULL AND at < :start - 3600000000
+                                       ORDER BY at DESC
                                        LIMIT 1), 0)
-         WHERE late IS NOT NULL
+         WHERE late IS NOT NULL AND at >= :start
          GROUP BY history.key, setback, max(started - :start, 0) / :length);
 
 -- name: failures_by_job

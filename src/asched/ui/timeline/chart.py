@@ -110,5 +110,7 @@ def _label(moment: datetime, step: int) -> str:
 
 
 def rounded(micros: int) -> str:
-    """To the millisecond if it is short, and else to the second."""
+    """To the millisecond, the second or the minute, as befits its length."""
+    if micros >= HOUR:
+        return duration_words(round(micros / MINUTE) * MINUTE)
     return duration_words(round(micros, -3 if micros < 10 * SECOND else -6))

@@ -68,7 +68,7 @@ def _health(visit: Visit, periods: Sequence[Activity]) -> list[Health]:
         return [(value / top, f"{time}: {words(value)}") for time, value in zip(times, values, strict=True)]
 
     attempts, failed = [each.attempts for each in periods], [each.failed for each in periods]
-    lateness, backlog = [to_micros(each.lateness) for each in periods], [each.backlog for each in periods]
+    lateness, backlog = [to_micros(each.lateness) for each in periods], [each.backlog or 0 for each in periods]
     return [
         Health("Runs", f"{sum(attempts):,}", "SUCCEEDED", "attempts", bars(attempts)),
         Health("Failures", f"{sum(failed):,}", "FAILED", link("attempts", status="FAILED"), bars(failed)),

@@ -16,7 +16,7 @@ from asched.web.visit import Visit
 
 _COLUMN = 2 * DAY // COLUMNS
 _STEP = to_timedelta(_COLUMN)
-_FAILING_A_PAGE, _OTHERS_A_PAGE = 15, 25
+_FAILING_A_PAGE, _OTHERS_A_PAGE = 20, 25
 
 
 async def timeline(visit: Visit) -> Response:
@@ -43,7 +43,7 @@ async def timeline(visit: Visit) -> Response:
 
 async def _add_totals(visit: Visit, chart: Chart, start: datetime, end: datetime) -> datetime | None:
     """Gives the time from which the planned runs are too many to count."""
-    past = await visit.scheduler.activity(start, _STEP)
+    past = await visit.scheduler.activity(start, _STEP, backlog=False)
     planned = await visit.scheduler.planned_activity(start, end, _STEP)
     ended, failed = [each.attempts for each in past], [each.failed for each in past]
     late = [to_micros(each.lateness) for each in past]
