@@ -1,5 +1,6 @@
 """Finds a program that the tests need, or fetches it."""
 
+import fcntl
 import os
 import re
 import shutil
@@ -47,11 +48,13 @@ def program(name, package):
     """The installed one, else Debian's, else conda-forge's."""
     FETCHED.mkdir(0o755, exist_ok=True)
     assert FETCHED.lstat().st_uid == os.geteuid(), f"{FETCHED} belongs to another user"
-    if not find(name) and shutil.which("apt-get"):
-        unpack_from_debian(package)
-    if not find(name) and (conda := shutil.which("micromamba") or shutil.which("conda")):
-        verb = "install" if (FETCHED / "conda").exists() else "create"
-        subprocess.run([conda, verb, "-y", "-q", "-p", FETCHED / "conda", "-c", "conda-forge", package], check=False)
+    with open(FETCHED / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Tests run side by side, and another may be fetching it.
+        if not find(name) and shutil.which("apt-get"):
+            unpack_from_debian(package)
+        if not find(name) and (conda := shutil.which("micromamba") or shutil.which("conda")):
+            verb, folder = "install" if (FETCHED / "conda").exists() else "create", FETCHED / "conda"
+            subprocess.run([conda, verb, "-y", "-q", "-p", folder, "-c", "conda-forge", package], check=False)
     if not (found := find(name)):
         raise RuntimeError(f"The tests need {name}. Install the package {package}, or micromamba to fetch it with.")
     return Path(found).resolve()
