@@ -5,7 +5,7 @@ import html
 import re
 import subprocess
 import sys
-from urllib.parse import urlencode
+from urllib.parse import quote_plus, urlencode
 
 import httpx
 import pytest
@@ -71,6 +71,7 @@ async def test_every_link_works_and_text_stays_text(sim, s, client):
     rules = [Rule("TRUE", "START a"), Rule("a COMPLETED OR b FAILED", "START b"), Rule("b FAILED", "START a")]
     chain = Chain("c", [Step("a", "bad"), Step("b", "work"), Step("<img>", "work")], rules=rules)
     await s.create(chain, Job("chain", "c"), Job("gone", "work", start_date=sim.now() + DAY / 2))
+    await s.create(Job("daily", "work", repeat_interval="0 12 * * *"))
     await sim.advance(seconds=5)
     pages, paths = {}, ["./"]
     for path in paths:
@@ -249,7 +250,7 @@ async def test_the_timeline_has_no_false_gap_and_leads_with_failures(sim, s, cli
     page = await client.get("timeline")
     totals = page.text.partition('aria-label="All jobs')[2].partition("</svg>")[0]
     assert {int(x) for x in re.findall(r'<rect class="\w+" x="(\d+)"', totals)} == set(range(288))
-    assert re.findall(r'<span><a href="job\?name=(\w+)', page.text)[:2] == ["j3", "j499"]
+    assert re.findall(r'<span><a href="job\?name=([^"]+)', page.text)[:3] == ["j3", quote_plus(NASTY), "j499"]
     assert "FAILED: Wed 01-02 03:02:09, for 0 seconds" in page.text
     assert set(re.findall(r"<i style[^>]*>\w+ (..:..)", page.text)) == {"00:00", "06:00", "12:00", "18:00"}
     assert ('class="now"' in page.text, len(links(page, "Older"))) == (True, 1)
@@ -278,6 +279,7 @@ async def test_a_schedule_is_previewed_and_a_backfill_counted_before_either_is_d
     assert "Mon 2030-01-07 08:00:00 UTC" in text_of(preview)
     assert (await s.get_job("j")).repeat_interval == "0 12 * * *"
     assert "It runs next at 2030-01-07 08:00:00 UTC" in text_of(await press(client, preview, "Set this"))
+    assert "2029-12-20 00:00:00 UTC" in text_of(await client.get("backfill?name=j&start=2029-12-20&end=2029-12-02"))
     counted = await client.get("backfill?name=j&start=1 dec 2029&end=2029-12-17")
     assert "Its backfill has 3 runs left" in text_of(await press(client, counted, "Run it 3 times"))
 
@@ -323,3 +325,13 @@ async def test_a_wrong_token_and_a_foreign_form_are_told_so(sim, client):
     for body in (b"", b"key=", b"key=guess"):
         answer = await client.post("job?do=pause", content=body, headers={"Origin": "http://other"})
         assert (answer.status_code, "proxy_set_header Host" in answer.text) == (403, True)
+
+
+async def test_a_failure_in_a_nested_chain_says_what_to_redo_and_goes_once_that_is_skipped(sim, s, client):
+    rules = [Rule("TRUE", "START nest"), Rule("nest SUCCEEDED", "END")]
+    await s.create(Chain("inner", [Step("y", "bad")]), Chain("c", [Step("nest", "inner")], rules=rules))
+    await s.create(Job("j", "c", repeat_interval=DAY))
+    await sim.advance(seconds=1)
+    page = await client.get("job?name=j")
+    assert re.search("Step nest.y is FAILED.* redo or skip nest as a whole", text_of(page))
+    assert "Steps that have failed" not in (await press(client, page, "Skip nest")).text

@@ -15,8 +15,7 @@ from asched.schedules.zones import tzinfo_named
 from asched.ui.steps import failed_steps, steps_of
 
 _STEPS_NAMED = 5
-# In `waiting_for` and `stuck`.
-_INSTANT = re.compile(r"(?:(?<= at )|(?<= since ))\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d{6})?\+00:00(?=$|, )")
+_INSTANT = re.compile(r"(?:(?<= at )|(?<= since )|(?<==))\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d{6})?\+00:00(?=$|[,. ])")
 # The store does not say which tasks are plain functions.
 _POOLS = (
     " If its task is a plain function, it also needs a free thread (max_threads), "
@@ -46,7 +45,7 @@ def when(moment: datetime | None, zone: tzinfo | str | None = None) -> str:
 
 
 def in_zone(reason: str, zone: tzinfo | str) -> str:
-    """For the times in a job's `waiting_for` or `stuck`."""
+    """For the times in a job's `waiting_for` or `stuck`, and in a refusal."""
 
     def converted(found: re.Match[str]) -> str:
         try:
@@ -91,7 +90,7 @@ async def schedule_in_words(client: Client, job: JobInfo, zone: tzinfo | str) ->
             schedule = await client.get(job.schedule_name)
             repeat_interval = getattr(schedule, "repeat_interval", None)
             if repeat_interval is not None:
-                return f"{describe(repeat_interval)} (by {job.schedule_name})"
+                return f"{describe(repeat_interval)} (by {job.schedule_name}, {job.zone})"
         return f"By {job.schedule_name}, which does not exist"
     if job.repeat_interval is None:
         return "Once"
@@ -174,7 +173,10 @@ class _Adviser:
             return Advice(why, ("step {} STEP redo", "stop {}"))
         first = failed[0]
         cause = f"Step {first.path} is {first.state}" + (f": {first.problem}" if first.problem else ".")
-        path = shlex.quote(next((step for step in failed if step.can_be_altered), first).path)
+        altered = next((step for step in failed if step.can_be_altered), first)
+        if first.path.startswith(f"{altered.path}."):
+            why += f" The nested chain has ended, so redo or skip {altered.path} as a whole."
+        path = shlex.quote(altered.path)
         return Advice(f"{cause}\n{why}", (f"step {{}} {path} redo", f"step {{}} {path} succeed", "stop {}"))
 
     def _waiting(self, reason: str) -> Advice:

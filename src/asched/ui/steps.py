@@ -40,5 +40,6 @@ async def steps_of(client: Client, job: JobInfo) -> list[StepLine]:
 
 def failed_steps(steps: list[StepLine]) -> list[StepLine]:
     """Those that have failed or been stopped. The innermost come first, since their errors say most."""
-    failed = [step for step in steps if step.state in ("FAILED", "STOPPED")]
+    passed = tuple(f"{step.path}." for step in steps if step.state in ("SUCCEEDED", "SKIPPED"))
+    failed = [step for step in steps if step.state in ("FAILED", "STOPPED") and not step.path.startswith(passed)]
     return sorted(failed, key=lambda step: (step.state != "FAILED", -step.path.count(".")))

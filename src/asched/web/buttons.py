@@ -8,6 +8,7 @@ _UNDER_WAY = ("RUNNING", "CHAIN_STALLED", "RETRY SCHEDULED")
 
 def buttons_of_job(job: JobInfo) -> dict[str, str]:
     """The label of each change."""
+    waits_for = job.waiting_for or ""
     if job.enabled:
         buttons = {"disable": "Disable"}
     else:
@@ -16,8 +17,8 @@ def buttons_of_job(job: JobInfo) -> dict[str, str]:
         buttons["cancel"] = "Cancel the queued run"
     elif job.state == "BROKEN":
         buttons["force"] = "Run now; a success re-enables it"
-    elif job.state not in ("RUNNING", "CHAIN_STALLED"):
-        is_paused = (job.waiting_for or "").startswith("the end of the pause")
+    elif job.state not in ("RUNNING", "CHAIN_STALLED") and not waits_for.startswith("the end of its batch"):
+        is_paused = waits_for.startswith("the end of the pause")
         buttons |= {"force": "Run now, despite the pause"} if is_paused else {"run": "Run now"}
     if job.state in _UNDER_WAY and not (job.stopping or job.queued):
         buttons["stop"] = "Stop"

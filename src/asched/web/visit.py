@@ -12,7 +12,7 @@ from starlette.responses import HTMLResponse, Response
 
 from asched import Client, InvalidValueError, NotFoundError, StoreError
 from asched.schedules.zones import tzinfo_named, zone_name
-from asched.ui.advice import how_long, when
+from asched.ui.advice import how_long, in_zone, when
 from asched.ui.limits import in_whole_seconds, limits_in_words, pause_in_words
 from asched.ui.progress import progress_in_words
 from asched.ui.timeline.templates import templates
@@ -99,11 +99,17 @@ def _when(context: Context, moment: datetime | None) -> str:
     return when(moment, context["visit"].zone)
 
 
+@pass_context
+def _in_zone(context: Context, refusal: object) -> str:
+    return in_zone(str(refusal), context["visit"].zone)
+
+
 def _environment() -> Environment:
     environment = templates("asched.web", "templates")
     environment.globals |= {"link": link, "buttons_of_job": buttons_of_job, "buttons_of_step": buttons_of_step}
     environment.filters |= {
         "when": _when,
+        "in_zone": _in_zone,
         "how_long": how_long,
         "in_words": progress_in_words,
         "limits": limits_in_words,

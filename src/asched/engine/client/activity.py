@@ -65,6 +65,8 @@ async def job_activity(session: Session, names: Mapping[str, str], periods: Peri
 
 def _planned(job: JobRow, now: int, periods: Periods) -> Iterator[int]:
     """Runs that are half a period apart leave no period empty, so any closer ones are left out."""
+    if job.state is JobState.CHAIN_STALLED:
+        return
     if job.request is not None:
         yield now
     for start in upcoming_starts(job, now, periods.end - 1, periods.length // 2 - 1):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import accumulate
 
 from asched.base.instants import SECOND, to_datetime, to_timedelta
-from asched.core.rows import JobRow
+from asched.core.rows import JobRow, JobState
 from asched.core.rules.failures import kind_of
 from asched.operations.queries.jobs import job_infos
 from asched.operations.queries.records import Activity, FailureGroup, JobActivity, JobFailures
@@ -77,7 +77,7 @@ async def _backlog(reading: Reading, periods: Periods, late_periods: set[int]) -
 async def due_and_repeating(reading: Reading, periods: Periods, limit: int) -> tuple[dict[int, int], list[JobRow]]:
     """How many jobs are next due in each period; and those that repeat: the running ones, then the first in line."""
     tx, through = reading.tx, periods.end - 1
-    running = [job for job in await tx.claimed(None, NO_LIMIT) if job.repeats]
+    running = [job for job in await tx.claimed(None, NO_LIMIT) if job.repeats and job.state is JobState.RUNNING]
     return await tx.due_by_period(periods, through), running + await tx.repeating_jobs(through, limit)
 
 

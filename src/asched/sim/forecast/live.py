@@ -31,7 +31,7 @@ from asched.sim.forecast.dry_run import DryRun, Scenario
 from asched.sim.forecast.page import render
 from asched.sim.forecast.snapshot import snapshot
 from asched.stores.address import store_address
-from asched.stores.protocol import NO_LIMIT, Transaction, opened
+from asched.stores.protocol import NO_LIMIT, Having, Transaction, opened
 from asched.tasks.current_run import CurrentRun
 
 MOST_ATTEMPTS = 200_000
@@ -43,35 +43,34 @@ class _Facts(NamedTuple):
     nodes: list[NodeRow]
     """Those that are live and run jobs."""
     attempts: list[Entry]
-    running: list[JobRow]
-    """In the copy, their last attempt is the one that has been cut short."""
+    """Some that have succeeded."""
 
 
 class _Durations:
-    """A job or a step takes as long as it last did. Otherwise it takes as long as others of its task or class."""
+    """A job or a step takes as long as its last success did. Failing that, as long as others of its task or class."""
 
     def __init__(self, jobs: Sequence[JobRow], attempts: Sequence[Entry]) -> None:
         self._jobs = {job.key: job for job in jobs}
-        self._of_steps = {
-            (each.key, key_of(each.step)): each.details.duration for each in attempts if each.step and each.details
-        }
-        self._of_tasks = _medians((key_of(job.spec.job_action), job.last_duration) for job in self._jobs.values())
-        self._of_classes = _medians((each.job_class, each.details.duration) for each in attempts if each.details)
+        timed = [(each, each.details.duration) for each in attempts if each.details is not None]
+        self._own = {(each.key, key_of(each.step or "")): duration for each, duration in timed}
+        self._own |= {(job.key, ""): job.last_duration or 0 for job in jobs if _has_just_succeeded(job)}
+        self._of_tasks = _medians((key_of(job.spec.job_action), self._own.get((job.key, ""))) for job in jobs)
+        self._of_classes = _medians((each.job_class, duration) for each, duration in timed)
         self.unknown: set[tuple[str, str | None]] = set()
 
     def of(self, name: str, step: str | None) -> int:
-        job = self._jobs.get(key_of(name))
-        known: list[int | None] = []
-        if step is not None:
-            known = [self._of_steps.get((key_of(name), key_of(step)))]
-        elif job is not None:
-            of_class = self._of_classes.get(job.lane.job_class)
-            known = [job.last_duration, self._of_tasks.get(key_of(job.spec.job_action)), of_class]
+        known = [self._own.get((key_of(name), key_of(step or "")))]
+        if step is None and (job := self._jobs.get(key_of(name))) is not None:
+            known += [self._of_tasks.get(key_of(job.spec.job_action)), self._of_classes.get(job.lane.job_class)]
         for duration in known:
             if duration is not None:
                 return max(duration, 1)
         self.unknown.add((name, step))
         return SECOND
+
+
+def _has_just_succeeded(job: JobRow) -> bool:
+    return job.last_success is not None and job.last_success == job.last_start
 
 
 def _medians(pairs: Iterable[tuple[str | None, int | None]]) -> dict[str | None, int]:
@@ -89,8 +88,8 @@ class _LiveRun(DryRun):
         super().__init__(Scenario(start=start, length=length, keep_spans=True), lambda _: None)
         self.store, jobs = snapshot(address, to_instant(start))
         self.specs = [job.spec for job in jobs]
-        self.nodes, attempts, running = asyncio.run(_read_facts(address, jobs))
-        self.durations = _Durations([*jobs, *running], attempts)
+        self.nodes, attempts = asyncio.run(_read_facts(address, jobs))
+        self.durations = _Durations(jobs, attempts)
         self.slots = sum(node.max_concurrency or _DEFAULT_SLOTS for node in self.nodes) or _DEFAULT_SLOTS
         self.scheduler = Scheduler(address, max_concurrency=min(self.slots, 1_000_000))
         asyncio.run(self.store.write(self._stand_in_for_code))
@@ -139,13 +138,15 @@ async def _read_facts(address: str, jobs: Sequence[JobRow]) -> _Facts:
     async def read(tx: Transaction) -> _Facts:
         leases = [lease for lease in await tx.leases() if not has_gone_silent(lease, system_now())]
         live = {lease.node for lease in leases if not store.is_gone(lease.process_lock)}
-        attempts = await tx.history(None, True, None, _SAMPLE)
+        success = Having("status", "SUCCEEDED")
+        attempts = await tx.history(None, True, None, _SAMPLE, success)
         for job in jobs:
             if job.spec.is_chain and (job.last_start is not None or job.claim is not None):
-                attempts += await tx.history(job.key, True, None, _SAMPLE)
+                attempts += await tx.history(job.key, True, None, _SAMPLE, success)
+            elif job.last_success is not None and not _has_just_succeeded(job):
+                attempts += await tx.history(job.key, True, None, 1, success)
         nodes = [node for node in await tx.nodes() if node.executes and node.id in live]
-        succeeded = [entry for _, entry in attempts if entry.status == "SUCCEEDED"]
-        return _Facts(nodes, succeeded, await tx.claimed(None, NO_LIMIT))
+        return _Facts(nodes, [entry for _, entry in attempts])
 
     async with opened(sql_store(address), for_writing=False) as store:
         return await store.read(read)

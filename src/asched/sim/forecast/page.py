@@ -1,12 +1,12 @@
 """A forecast as HTML: a page of its own, or the findings alone for the dashboard."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from asched.base.instants import DAY, SECOND, to_datetime, to_instant
 from asched.schedules.zones import Zone
-from asched.sim.forecast.collisions import Overlap, collisions, overlaps, shared_name
+from asched.sim.forecast.collisions import MOST_SETS, collisions, shared_name
 from asched.sim.forecast.dry_run import Forecast
 from asched.ui.advice import in_zone
 from asched.ui.timeline.axis import COLUMNS, Axis, Span
@@ -24,7 +24,6 @@ def render(template: str, result: Forecast, zone: Zone, **values: Any) -> str:
         for span in result.spans
     ]
     spans.sort(key=lambda span: (span.start, span.name))
-    found = list(overlaps(spans))
     environment = templates("asched.sim.forecast", ".")
     environment.filters["local"] = lambda instant: f"{to_datetime(instant).astimezone(zone.info):%a %Y-%m-%d %H:%M}"
     return environment.get_template(template).render(
@@ -35,24 +34,25 @@ def render(template: str, result: Forecast, zone: Zone, **values: Any) -> str:
         failed=sum(span.status == "FAILED" for span in spans),
         broken=[job.name for job in result.jobs if job.state == "BROKEN"],
         stalled=[job.name for job in result.jobs if job.state == "CHAIN_STALLED"],
-        collisions=collisions(found),
+        collisions=collisions(spans),
+        most_sets=MOST_SETS,
         waits=sorted(result.waits.values(), key=lambda wait: -wait.longest),
         held=Counter(in_zone(job.waiting_for, zone.info) for job in result.jobs if job.waiting_for).most_common(),
-        day=_chart(Axis(0, DAY, zone), zone, spans, found),
-        period=_chart(Axis(start, max(end - start, SECOND)), zone, spans, found),
+        day=_chart(Axis(0, DAY, zone), zone, spans),
+        period=_chart(Axis(start, max(end - start, SECOND)), zone, spans),
         **values,
     )
 
 
-def _chart(axis: Axis, zone: Zone, spans: Sequence[Span], found: Sequence[Overlap]) -> Chart:
+def _chart(axis: Axis, zone: Zone, spans: Sequence[Span]) -> Chart:
     chart, rows, lates, peaks = Chart(axis, zone.info), _rows(spans), [0] * COLUMNS, [0] * COLUMNS
     for span in spans:
         axis.add(rows[span.name], span)
         [column] = axis.covered(span.start, span.start)
         lates[column] = max(lates[column], span.late)
-    for overlap in found:
-        for column in axis.covered(overlap.start, overlap.end):
-            peaks[column] = max(peaks[column], overlap.at_once)
+    for start, end, at_once in _concurrency(spans):
+        for column in axis.covered(start, end):
+            peaks[column] = max(peaks[column], at_once)
     chart.totals = [
         Bars(
             f"At once: up to {max(peaks):,}", chart.bars(peaks, max(peaks), "load", lambda at: f"{peaks[at]:,} at once")
@@ -63,6 +63,15 @@ def _chart(axis: Axis, zone: Zone, spans: Sequence[Span], found: Sequence[Overla
     ]
     chart.sections[""] = [Row(name, chart.marks(name)) for name in dict.fromkeys(rows.values())]
     return chart
+
+
+def _concurrency(spans: Sequence[Span]) -> Iterator[tuple[int, int, int]]:
+    """Each time in which no run starts or ends, with how many are in flight then."""
+    at_once = since = 0
+    for at, change in sorted(each for span in spans for each in ((span.start, +1), (span.end, -1))):
+        if at_once and at > since:
+            yield since, at, at_once
+        at_once, since = at_once + change, at
 
 
 def _rows(spans: Sequence[Span]) -> dict[str, str]:

@@ -80,7 +80,7 @@ class Chart:
         start = f"{to_datetime(mark.start).astimezone(self.zone):%a %m-%d %H:%M:%S}"
         if mark.attempts == 1:
             return f"{mark.status}: {start}, for {rounded(mark.end - mark.start)}"
-        if mark.start == mark.end and not mark.attempts:
+        if mark.end - mark.start < SECOND and not mark.attempts:
             return f"{mark.status}: {start}"
         attempts = f", {counted(mark.attempts, 'attempt')}" if mark.attempts else ""
         return f"{mark.status}: {start} to {to_datetime(mark.end).astimezone(self.zone):%a %m-%d %H:%M:%S}{attempts}"
@@ -111,6 +111,8 @@ def _label(moment: datetime, step: int) -> str:
 
 def rounded(micros: int) -> str:
     """To the millisecond, the second or the minute, as befits its length."""
+    if 0 < micros < 1_000:
+        return "under a millisecond"
     if micros >= HOUR:
         return duration_words(round(micros / MINUTE) * MINUTE)
     return duration_words(round(micros, -3 if micros < 10 * SECOND else -6))

@@ -17,6 +17,7 @@ from asched.web.visit import Visit
 _COLUMN = 2 * DAY // COLUMNS
 _STEP = to_timedelta(_COLUMN)
 _FAILING_A_PAGE, _OTHERS_A_PAGE = 20, 25
+_BROKEN_SHOWN = 10
 
 
 async def timeline(visit: Visit) -> Response:
@@ -30,14 +31,21 @@ async def timeline(visit: Visit) -> Response:
     read = partial(scheduler.jobs, search=search, repeats=None if visit.text("all") or search else True)
     others = await paging.newest_first(visit, read, attrgetter("job_id"), _OTHERS_A_PAGE)
     failed_names = {key_of(each.job_name): each.job_name for each in failing.rows}
+    broken = await scheduler.jobs("BROKEN", search=search, limit=_BROKEN_SHOWN + 1)
+    failed_names |= {key_of(job.name): job.name for job in broken[-_BROKEN_SHOWN:]}  # Theirs may be older failures.
     other_names = [job.name for job in others.rows if key_of(job.name) not in failed_names]
     for each in await scheduler.job_activity([*failed_names.values(), *other_names], start, end, _STEP):
         times = to_instant(each.start), to_instant(each.end)
         axis.add(each.job_name, Span(each.job_name, *times, 0, each.status, each.attempts or 0, each.log_id))
-    chart.sections["Jobs that have failed"] = [_row(chart, name) for name in failed_names.values()]
+    chart.sections["Jobs that have failed or are broken"] = [_row(chart, name) for name in failed_names.values()]
     chart.sections["Other jobs" if failed_names else "Jobs"] = [_row(chart, name) for name in other_names]
     return await visit.page(
-        "timeline", chart=chart, complete_until=complete_until, failing_links=failing.links, other_links=others.links
+        "timeline",
+        chart=chart,
+        complete_until=complete_until,
+        failing_links=failing.links,
+        other_links=others.links,
+        more_broken=len(broken) > _BROKEN_SHOWN,
     )
 
 
