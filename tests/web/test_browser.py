@@ -139,6 +139,20 @@ async def test_a_double_click_is_one_request_and_a_thread_shows_as_stopping(s, p
     await shows(page, "STOPPED", "#attempts details")
 
 
+async def test_a_second_click_does_nothing_on_a_page_whose_scripts_are_slow_to_come(s, page, address):
+    async def slowly(route):
+        await asyncio.sleep(1)
+        await route.continue_()
+
+    await page.route("**/static/*.js", slowly)
+    await page.goto(f"{address}job?name=broken", wait_until="commit")
+    await page.get_by_role("button", name="Enable", exact=True).dispatch_event("click", {"detail": 2})
+    await page.wait_for_load_state()
+    assert (await s.get_job("broken")).state == "BROKEN"
+    await page.goto(f"{address}zone")
+    await expect(page.locator("#own-zone")).to_be_visible()
+
+
 async def test_a_stalled_chain_is_mended_by_keyboard_and_every_page_fits_a_phone(s, page, address, store):
     rules = [Rule("TRUE", f"START load, {LONG}"), Rule("load SUCCEEDED", "END")]
     await s.create(Chain("etl", [Step("load", "bad"), Step(LONG, "work")], rules=rules), JobClass(f"c{LONG}"))

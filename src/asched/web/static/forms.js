@@ -16,10 +16,11 @@ addEventListener("pageshow", () => (sentAt = -Infinity));
 // A preview is of what was typed then, so its button goes when that changes.
 addEventListener("input", () => document.querySelector(".preview")?.remove());
 
-const ownZone = document.getElementById("own-zone");
-if (ownZone) {
+addEventListener("DOMContentLoaded", () => {
+  const ownZone = document.getElementById("own-zone");
+  if (!ownZone) return;
   ownZone.hidden = false;
   ownZone.onclick = () => {
     document.getElementById("zone").value = Intl.DateTimeFormat().resolvedOptions().timeZone;
   };
-}
+});
