@@ -11,13 +11,12 @@ from asched.importing.cron.timing import ENTRY
 from asched.importing.outcome import Outcome, doubt_of_letters
 from asched.importing.previews import add_previews
 from asched.importing.script.reading import read_script
-from asched.importing.script.statements import PACKAGE
+from asched.importing.script.statements import CALL
 from asched.importing.script.walk import SQL_WORD
 from asched.importing.writing import jobs_file
 from asched.schedules.zones import tzinfo_named
 from asched.stores.address import Url, store_address
 
-_CALL = re.compile(PACKAGE, re.IGNORECASE)
 _DEFAULT_STORE = "jobs.db"
 
 
@@ -68,7 +67,7 @@ def _is_script(text: str) -> bool:
             has_cron_jobs = True
         elif line.startswith("#") or (VARIABLE.match(line) and "=>" not in line):
             has_cron_lines = True
-        elif _CALL.search(line):
+        elif CALL.search(line):
             return True
         elif SQL_WORD.fullmatch(line.split(maxsplit=1)[0].upper()):
             has_sql = True

@@ -1,7 +1,7 @@
 """Advances one run of a chain. It only decides which steps to start and to stop, and refers to them by index."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from fractions import Fraction
 
 from msgspec.structs import replace
@@ -12,8 +12,9 @@ from asched.core.chains.rules import Action
 from asched.core.chains.step_states import ENDINGS, HAS_ROW, PAUSED, PAUSED_AFTER, StepState, shown_code, shown_state
 from asched.core.rows import ENDED, ChainRun, JobRow, JobState, Outcome
 from asched.errors import InvalidValueError, StateError
+from asched.schedules.expression import wall_time
 from asched.schedules.expression.values import Value
-from asched.schedules.zones import WALL_EPOCH, zone_named
+from asched.schedules.zones import zone_named
 
 UNFINISHED_CODE = 27435  # Oracle's number for END with the code of a step that has not ended.
 _LONGEST_FAILURE = 600  # In characters.
@@ -218,7 +219,7 @@ class Walk:
 
     def _actions_of_true_rules(self, indexes: Iterable[int]) -> list[Action]:
         try:
-            now = self._wall_time(self._now).replace(tzinfo=zone_named(self._zone).info)
+            now = self._wall_time(self._now)
             rules = (self._plan.rules[index] for index in indexes)
             return [action for condition, action in rules if condition.holds(self._look_up, now)]
         except InvalidValueError as error:
@@ -253,8 +254,7 @@ class Walk:
         return Outcome(JobState.FAILED, code, reason)
 
     def _wall_time(self, instant: int) -> datetime:
-        second = instant // SECOND
-        return WALL_EPOCH + timedelta(seconds=second + zone_named(self._zone).offset(second))
+        return wall_time(instant // SECOND, zone_named(self._zone))
 
     def _look_up(self, key: str, attribute: str) -> Value:
         """An attribute of a step, for a rule's condition."""
@@ -273,4 +273,4 @@ class Walk:
         if attribute == "DURATION":
             return None if started is None or ended is None else to_timedelta(ended - started)
         instant = started if attribute == "START_DATE" else ended
-        return None if instant is None else self._wall_time(instant)
+        return None if instant is None else self._wall_time(instant).replace(tzinfo=None)

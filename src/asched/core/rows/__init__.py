@@ -32,10 +32,11 @@ from asched.core.rows.specs import (
     Use,
     WindowSpec,
 )
-from asched.core.rows.states import ENDED, JobState
+from asched.core.rows.states import ENDED, ENDED_BADLY, JobState
 
 __all__ = [
     "ENDED",
+    "ENDED_BADLY",
     "AddressedEvent",
     "AnySpec",
     "Backfill",

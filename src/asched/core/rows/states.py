@@ -33,3 +33,5 @@ BROKEN: Final = JobState.BROKEN
 CHAIN_STALLED: Final = JobState.CHAIN_STALLED
 
 ENDED = frozenset({SUCCEEDED, FAILED, STOPPED, COMPLETED})
+ENDED_BADLY = (FAILED, STOPPED, BROKEN)
+"""Those that `retry_jobs` takes."""

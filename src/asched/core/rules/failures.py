@@ -16,9 +16,9 @@ _NUMBER = re.compile(r"\b(?:0x)?[0-9a-f]*[0-9][0-9a-f]*\b|[0-9]+", re.IGNORECASE
 def kind_of(error: str) -> str:
     """The start of an error, with # for each number or id. That of a kind is the kind itself."""
     printable = "".join(char if char.isprintable() else " " for char in error[: 2 * _LONGEST])
-    return (
-        " ".join(_NUMBER.sub("#", _UUID.sub("#", _PARTICULARS.sub("", printable))).split())[:_LONGEST].rstrip() or "?"
-    )
+    general = _PARTICULARS.sub("", printable)
+    without_numbers = _NUMBER.sub("#", _UUID.sub("#", general))
+    return " ".join(without_numbers.split())[:_LONGEST].rstrip() or "?"
 
 
 def failure_of(job: JobRow) -> str | None:

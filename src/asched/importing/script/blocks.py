@@ -59,15 +59,14 @@ class Blocks:
     def is_declaring(self) -> bool:
         return bool(self.open) and self.open[-1].is_declaring
 
-    def innermost(self, *forms: Form) -> Block | None:
-        """The innermost block, if it has one of these forms."""
-        return self.open[-1] if self.open and self.open[-1].form in forms else None
+    def innermost(self, form: Form) -> Block | None:
+        """The innermost block, if it has this form."""
+        return self.open[-1] if self.open and self.open[-1].form is form else None
 
-    def enter(self, block: Block, line: int) -> Block:
+    def enter(self, block: Block, line: int) -> None:
         if len(self.open) == MAX_DEPTH:
             raise too_deep(line)
         self.open.append(block)
-        return block
 
     def leave(self, form: Form) -> None:
         """Also leaves any blocks within it whose END was missed."""

@@ -8,6 +8,7 @@ from fractions import Fraction
 from itertools import count
 
 from asched import InvalidValueError
+from asched.importing.outcome import first_line
 from asched.importing.script.sqlplus import NotDefined, Session
 from asched.oracle.tokens import Kind, Lexer, Token
 from asched.schedules.expression.parser import Parser
@@ -71,7 +72,7 @@ class Constants:
         except _NotConstant as error:
             return Unknown(str(error))
         except InvalidValueError as error:
-            problem = str(error).partition("\n")[0].partition(": ")[2].rstrip(".") or "it is too long"
+            problem = first_line(error).partition(": ")[2].rstrip(".") or "it is too long"
             name = _NOT_KNOWN.search(problem)
             return Unknown(problem if name is None else f"{name[1]} is known only when the script runs")
 

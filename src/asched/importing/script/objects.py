@@ -4,23 +4,17 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from asched import Chain, Job, JobClass, Program, Schedule, Window
+from asched import Job, JobClass, Window
 from asched.base.names import key_of
 from asched.importing.outcome import Entry
 from asched.importing.script.calls import Call
 from asched.importing.script.sqlplus import Session
+from asched.jobs_file.definitions import SECTIONS
 from asched.oracle.values import identifier
 
 STAND_IN = "asched$action"
 """The one task of the replay. The real actions are kept here, and translated at the end."""
-SECTIONS = {
-    Schedule: "schedules",
-    Window: "windows",
-    JobClass: "classes",
-    Program: "programs",
-    Chain: "chains",
-    Job: "jobs",
-}
+SECTION_OF = {kind: section for section, kind in SECTIONS.items()}
 
 
 @dataclass(slots=True)
@@ -100,10 +94,15 @@ class Objects:
         self._actions.discard(key_of((made.action.text or "").strip()))
 
     def leave_out(self, written: str) -> None:
-        self.left_out.add(_last_part(str(identifier(written))))
+        self.left_out.add(short_key(written))
 
     def was_left_out(self, written: str) -> bool:
-        return _last_part(str(identifier(written))) in self.left_out
+        return short_key(written) in self.left_out
+
+
+def short_key(written: str) -> str:
+    """The key of a name as a script writes it, without its schema."""
+    return _last_part(str(identifier(written)))
 
 
 def _last_part(name: str) -> str:

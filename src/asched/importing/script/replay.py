@@ -11,7 +11,7 @@ from asched.importing.script import job_calls, scheduler_calls
 from asched.importing.script.blocks import Blocks, Reach
 from asched.importing.script.calls import Call
 from asched.importing.script.constants import Unknown
-from asched.importing.script.objects import Made, Objects
+from asched.importing.script.objects import Made, Objects, short_key
 from asched.importing.script.scheduler_calls import refusal
 from asched.importing.script.sqlplus import Session
 from asched.oracle import values
@@ -167,7 +167,7 @@ class Replay:
 
     def _forgive(self, name: str) -> None:
         """Changes before a drop or a create were meant for an earlier version."""
-        for call, _ in self._too_early.pop(_key(name), ()):
+        for call, _ in self._too_early.pop(short_key(name), ()):
             self._ignore(call, "it is for an earlier version, which this file replaces")
 
     def _note_dropped(self, call: Call, made: Made) -> None:
@@ -190,7 +190,7 @@ class Replay:
         elif isinstance(name, str) and self._objects.was_left_out(name):
             self._ignore(call, "what it changes is not carried over")
         elif isinstance(name, str):
-            self._too_early.setdefault(_key(name), []).append((call, name))
+            self._too_early.setdefault(short_key(name), []).append((call, name))
         elif clears_the_way:
             self._last_clearing = call
             self._ignore(call, "it clears away jobs that are known only when the script runs")
@@ -223,7 +223,3 @@ def _names_in(call: Call) -> list[str]:
 
 def _is_drop(call: Call) -> bool:
     return call.callee.procedure in (*scheduler_calls.DROPS, "remove")
-
-
-def _key(name: str) -> str:
-    return key_of(str(values.identifier(name)).rpartition(".")[2])

@@ -11,7 +11,7 @@ from asched.errors import brief, suggest
 from asched.importing.outcome import Entry, Outcome, first_line
 from asched.importing.script.calls import Call
 from asched.importing.script.constants import Unknown
-from asched.importing.script.objects import SECTIONS, STAND_IN, Action, Made, Objects
+from asched.importing.script.objects import SECTION_OF, STAND_IN, Action, Made, Objects
 from asched.importing.script.sqlplus import Session
 from asched.oracle import DbmsScheduler, unused, values
 from asched.oracle.overloads import PARAMETERS_FOR, by_name
@@ -75,7 +75,7 @@ class SchedulerCalls:
     async def create(self, call: Call, written: str, given: dict[str, Any]) -> Made:
         procedure, kind = call.callee.procedure, CREATES[call.callee.procedure]
         name = self._objects.full_name(written, kind)
-        made = Made(kind, Entry(SECTIONS[kind], name, call.line), Action(line=call.line))
+        made = Made(kind, Entry(SECTION_OF[kind], name, call.line), Action(line=call.line))
         arguments = {}
         for key, value in given.items():
             if (carried := self._carried(made, call, key, value)) is not None:

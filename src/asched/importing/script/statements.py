@@ -8,12 +8,12 @@ from asched.errors import InvalidValueError
 from asched.oracle.tokens import Kind, Lexer, Token
 from asched.schedules.scanner import MAX_DEPTH
 
-PACKAGE = r"""(?:"?sys"?\s*\.\s*)?"?dbms_(scheduler|job|ijob)"?\s*\.\s*"?([a-z]\w*)"?"""
-_CALL = re.compile(PACKAGE, re.IGNORECASE)
+_PACKAGE = r"""(?:"?sys"?\s*\.\s*)?"?dbms_(scheduler|job|ijob)"?\s*\.\s*"?([a-z]\w*)"?"""
+CALL = re.compile(_PACKAGE, re.IGNORECASE)
 _BEFORE_CALL = r"^[ \t]*+(?:(?:begin|exec|execute|call)[ \t]++)?"
-_CALL_LINE = re.compile(_BEFORE_CALL + PACKAGE, re.IGNORECASE | re.MULTILINE)
+_CALL_LINE = re.compile(_BEFORE_CALL + _PACKAGE, re.IGNORECASE | re.MULTILINE)
 _SAFE_LINE = re.compile(
-    rf"{_BEFORE_CALL}{PACKAGE}|^[ \t]*+(?:/\*|/[ \t]*$|create[ \t]++or[ \t]++replace\b)", re.IGNORECASE | re.MULTILINE
+    rf"{_BEFORE_CALL}{_PACKAGE}|^[ \t]*+(?:/\*|/[ \t]*$|create[ \t]++or[ \t]++replace\b)", re.IGNORECASE | re.MULTILINE
 )
 _NOT_PROCEDURES = re.compile(r"logging_\w+|job_\w+|generate_job_name|stime|is_jobq", re.IGNORECASE)
 _STARTS_A_BLOCK = ("BEGIN", "DECLARE", "EXEC")
@@ -57,7 +57,7 @@ class Script(Lexer):
         """The scheduling procedure whose name comes next."""
         if self.token.text.strip('"')[:4].upper() not in ("DBMS", "SYS") or self.token.kind is Kind.TEXT:
             return None
-        found = _CALL.match(self.text, self.token.start)
+        found = CALL.match(self.text, self.token.start)
         if found is None or _NOT_PROCEDURES.fullmatch(found[2]):
             return None
         return Callee(found[1].lower(), found[2].lower())

@@ -37,9 +37,8 @@ def _settle_expression(made: Made, text: str, as_of: datetime, outcome: Outcome)
     if (problem := _why_it_stops(text, max(start, as_of), values.get("timezone"))) is not None:
         job.flag(job.line, f"Its interval stops advancing: {problem}")
         job.originals.append(f"repeat_interval: {values.pop('repeat_interval')}")  # At some hours it would not load.
-    elif (
-        start == as_of and "start_date" in values
-    ):  # Otherwise it would run at once if asched were started in a minute.
+    elif start == as_of and "start_date" in values:
+        # Left as it is, it would run at once if asched were started in a minute.
         first = next(next_runs(text, after=as_of, timezone=values.get("timezone") or start.tzinfo), start)
         values["start_date"] = first if first <= values.get("end_date", first) else start
     elif start < as_of:

@@ -11,14 +11,13 @@ from asched.importing.script.blocks import Block, Blocks, Form, Reach
 from asched.importing.script.calls import Call, read_call
 from asched.importing.script.constants import Constants
 from asched.importing.script.sqlplus import COMMANDS, Session
-from asched.importing.script.statements import PACKAGE, Broken, Callee, Script
+from asched.importing.script.statements import CALL, Broken, Callee, Script
 from asched.oracle.tokens import Kind, Token
 
 SQL_WORD = re.compile(
     "ALTER|ANALYZE|AUDIT|CALL|COMMENT|COMMIT|CREATE|DELETE|DROP|EXPLAIN|FLASHBACK|GRANT|INSERT|LOCK|MERGE|NOAUDIT"
     "|PURGE|RENAME|REVOKE|ROLLBACK|SAVEPOINT|SELECT|TRUNCATE|UPDATE|WITH|BEGIN|DECLARE"
 )
-_CALL = re.compile(PACKAGE, re.IGNORECASE)
 _CHANGES_A_JOB = re.compile(r"create_\w+|define_\w+|set_\w+|i?submit|enable|disable|broken|change", re.IGNORECASE)
 _DATA_PUMP_USER = re.compile(r"^--[ \t]*CONNECT[ \t]+\"?([\w$#]+)\"?[ \t]*$", re.MULTILINE)
 _SCHEDULER_VIEW = re.compile(r"(?:USER|ALL|DBA)_(?:SCHEDULER_(?!JOB_LOG|JOB_RUN|RUNNING)\w+|JOBS|OBJECTS)")
@@ -82,7 +81,8 @@ class Walk:
             self._outcome.flag(self._line, f"{callee or 'A statement'} cannot be read: {error}. Mend it.")
 
     def _call(self, callee: Callee) -> Call:
-        script, has_continuations, self._is_after_exec = self._script, self._is_after_exec, False
+        script, has_continuations = self._script, self._is_after_exec
+        self._is_after_exec = False
         start = script.token.start
         script.take_name()
         if has_continuations:
@@ -129,7 +129,7 @@ class Walk:
         return tokens
 
     def _look_for_calls(self, text: str, line: int, where: str) -> None:
-        for package, procedure in _CALL.findall(text):
+        for package, procedure in CALL.findall(text):
             if _CHANGES_A_JOB.fullmatch(procedure):
                 callee = Callee(package.lower(), procedure.lower())
                 self._outcome.flag(line, f"{callee} stands {where}, and was not followed. Write it as a call.")

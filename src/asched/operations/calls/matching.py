@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from asched.core.machine.inputs import Drop, Enable, Update
-from asched.core.rows import JobRow, JobState
+from asched.core.rows import ENDED_BADLY, JobRow
 from asched.errors import InvalidValueError, NotFoundError, StateError
 from asched.operations.library import library_for, specs_to_relink
 from asched.operations.unit_of_work import Reading, UnitOfWork
@@ -57,5 +57,5 @@ async def _drop(work: UnitOfWork, jobs: Sequence[JobRow], _began: int) -> int:
     return len(jobs)
 
 
-RETRY = BulkChange(lambda job: job.state in (JobState.FAILED, JobState.STOPPED, JobState.BROKEN), _retry)
+RETRY = BulkChange(lambda job: job.state in ENDED_BADLY, _retry)
 DROP = BulkChange(lambda job: job.claim is None and job.declared is None, _drop)

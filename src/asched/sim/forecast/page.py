@@ -10,7 +10,7 @@ from asched.sim.forecast.collisions import MOST_SETS, collisions, shared_name
 from asched.sim.forecast.dry_run import Forecast
 from asched.ui.advice import in_zone
 from asched.ui.timeline.axis import COLUMNS, Axis, Span
-from asched.ui.timeline.chart import Bars, Chart, Row, rounded
+from asched.ui.timeline.chart import Bars, Chart, Row
 from asched.ui.timeline.templates import templates
 
 _ROWS_SHOWN = 60
@@ -24,6 +24,7 @@ def render(template: str, result: Forecast, zone: Zone, **values: Any) -> str:
         for span in result.spans
     ]
     spans.sort(key=lambda span: (span.start, span.name))
+    rows, concurrency = _rows(spans), list(_concurrency(spans))
     environment = templates("asched.sim.forecast", ".")
     environment.filters["local"] = lambda instant: f"{to_datetime(instant).astimezone(zone.info):%a %Y-%m-%d %H:%M}"
     return environment.get_template(template).render(
@@ -38,28 +39,28 @@ def render(template: str, result: Forecast, zone: Zone, **values: Any) -> str:
         most_sets=MOST_SETS,
         waits=sorted(result.waits.values(), key=lambda wait: -wait.longest),
         held=Counter(in_zone(job.waiting_for, zone.info) for job in result.jobs if job.waiting_for).most_common(),
-        day=_chart(Axis(0, DAY, zone), zone, spans),
-        period=_chart(Axis(start, max(end - start, SECOND)), zone, spans),
+        day=_chart(Axis(0, DAY, zone), zone, spans, rows, concurrency),
+        period=_chart(Axis(start, max(end - start, SECOND)), zone, spans, rows, concurrency),
         **values,
     )
 
 
-def _chart(axis: Axis, zone: Zone, spans: Sequence[Span]) -> Chart:
-    chart, rows, lates, peaks = Chart(axis, zone.info), _rows(spans), [0] * COLUMNS, [0] * COLUMNS
+def _chart(
+    axis: Axis, zone: Zone, spans: Sequence[Span], rows: dict[str, str], concurrency: Sequence[tuple[int, int, int]]
+) -> Chart:
+    chart, lates, peaks = Chart(axis, zone.info), [0] * COLUMNS, [0] * COLUMNS
     for span in spans:
         axis.add(rows[span.name], span)
         [column] = axis.covered(span.start, span.start)
         lates[column] = max(lates[column], span.late)
-    for start, end, at_once in _concurrency(spans):
+    for start, end, at_once in concurrency:
         for column in axis.covered(start, end):
             peaks[column] = max(peaks[column], at_once)
     chart.totals = [
         Bars(
             f"At once: up to {max(peaks):,}", chart.bars(peaks, max(peaks), "load", lambda at: f"{peaks[at]:,} at once")
         ),
-        Bars(
-            f"Late: up to {rounded(max(lates))}", chart.bars(lates, max(lates), "late", lambda at: rounded(lates[at]))
-        ),
+        chart.lateness(lates),
     ]
     chart.sections[""] = [Row(name, chart.marks(name)) for name in dict.fromkeys(rows.values())]
     return chart

@@ -4,12 +4,10 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterable
 
-from asched.core.rows import Details, Entry, JobRow, JobState
+from asched.core.rows import ENDED_BADLY, Details, Entry, JobRow
 from asched.core.rules.failures import failure_of
 from asched.stores.memory.packing import Kept
 from asched.stores.summaries import Ended, Failed, Failing, Periods, Started, Waits
-
-_ENDED_BADLY = (JobState.FAILED, JobState.STOPPED, JobState.BROKEN)
 
 
 class Summaries(ABC):
@@ -70,7 +68,7 @@ class Summaries(ABC):
         for job in self._whole_rows():
             if (failure := failure_of(job)) is not None:
                 old = found.get(failure, Failing(failure, 0, 0, 0))
-                ended = old.ended + (job.state in _ENDED_BADLY)
+                ended = old.ended + (job.state in ENDED_BADLY)
                 found[failure] = Failing(failure, old.jobs + 1, ended, max(old.newest, job.id))
         return sorted(found.values(), key=lambda each: (-each.jobs, -each.newest))[skip : skip + limit]
 

@@ -71,6 +71,11 @@ class Chart:
             if value
         ]
 
+    def lateness(self, worst: Sequence[int]) -> Bars:
+        """`worst` has the longest wait of each column."""
+        top = max(worst)
+        return Bars(f"Late: up to {rounded(top)}", self.bars(worst, top, "late", lambda at: rounded(worst[at])))
+
     def marks(self, row: str, link: Callable[[Mark], str | None] = lambda _: None) -> list[Drawn]:
         return [
             Drawn(mark.column, mark.width, mark.status, self._tip(mark), link(mark)) for mark in self.axis.marks(row)

@@ -5,7 +5,7 @@ from operator import attrgetter
 
 from starlette.responses import RedirectResponse, Response
 
-from asched import ClassLoad, JobState, RunDetails
+from asched import JobState, RunDetails
 from asched.web import paging
 from asched.web.links import link
 from asched.web.visit import Visit
@@ -54,10 +54,6 @@ async def running(visit: Visit) -> Response:
 async def batches(visit: Visit) -> Response:
     page = await paging.newest_first(visit, visit.scheduler.batches, attrgetter("batch_id"))
     return await visit.page("batches", batches=page.rows, links=page.links)
-
-
-def busiest_first(loads: list[ClassLoad]) -> list[ClassLoad]:
-    return sorted(loads, key=lambda load: (-load.waiting, -load.running))
 
 
 async def classes(visit: Visit) -> Response:

@@ -12,10 +12,9 @@ from asched.ui.advice import Advice, advise
 from asched.ui.timeline.chart import rounded
 from asched.web import paging
 from asched.web.links import link
-from asched.web.pages.lists import busiest_first
 from asched.web.visit import Visit
 
-SHOWN = 5  # Of each list. One more is read, to tell whether there are more.
+_SHOWN = 5  # Of each list. One more is read, to tell whether there are more.
 _STEP = timedelta(minutes=15)
 _KEYS_SHOWN = 3
 
@@ -33,20 +32,21 @@ async def overview(visit: Visit) -> Response:
     scheduler = visit.scheduler
     step = to_micros(_STEP)
     since = to_datetime(to_instant(scheduler.now() - timedelta(days=1)) // step * step)
-    troubled = await scheduler.troubled_jobs(limit=SHOWN + 1)
-    loads = busiest_first(await scheduler.class_loads(keys=_KEYS_SHOWN))
+    troubled = await scheduler.troubled_jobs(limit=_SHOWN + 1)
+    loads = await scheduler.class_loads(keys=_KEYS_SHOWN)
+    loads.sort(key=lambda load: (-load.waiting, -load.running))
     return await visit.page(
         "overview",
-        shown=SHOWN,
+        shown=_SHOWN,
         since=since,
         health=_health(visit, await scheduler.activity(since, _STEP)),
-        troubled=await _with_advice(visit, troubled[:SHOWN]),
-        more_trouble=len(troubled) > SHOWN,
-        groups=await scheduler.failure_groups(limit=2 * SHOWN + 1),
+        troubled=await _with_advice(visit, troubled[:_SHOWN]),
+        more_trouble=len(troubled) > _SHOWN,
+        groups=await scheduler.failure_groups(limit=2 * _SHOWN + 1),
         counts=await scheduler.job_counts(remote=True),
-        running=await scheduler.running_jobs(limit=SHOWN + 1),
+        running=await scheduler.running_jobs(limit=_SHOWN + 1),
         loads=[load for load in loads if load.running or load.waiting],
-        batches=await scheduler.batches(limit=SHOWN + 1),
+        batches=await scheduler.batches(limit=_SHOWN + 1),
     )
 
 

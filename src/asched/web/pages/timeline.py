@@ -9,7 +9,7 @@ from starlette.responses import Response
 from asched.base.instants import DAY, to_datetime, to_instant, to_micros, to_timedelta
 from asched.base.names import key_of
 from asched.ui.timeline.axis import COLUMNS, Axis, Mark, Span
-from asched.ui.timeline.chart import Bars, Chart, Row, rounded
+from asched.ui.timeline.chart import Bars, Chart, Row
 from asched.web import paging
 from asched.web.links import link
 from asched.web.visit import Visit
@@ -69,7 +69,7 @@ async def _add_totals(visit: Visit, chart: Chart, start: datetime, end: datetime
         Bars(
             f"Failed: {sum(failed):,}", chart.bars(failed, max(failed), "FAILED", lambda at: f"{failed[at]:,} failed")
         ),
-        Bars(f"Late: up to {rounded(max(late))}", chart.bars(late, max(late), "late", lambda at: rounded(late[at]))),
+        chart.lateness(late),
     ]
     return planned.complete_until
 
@@ -79,7 +79,7 @@ def _row(chart: Chart, name: str) -> Row:
         if mark.log_id is None:
             return None
         if mark.attempts == 1:
-            return f"attempt?id={mark.log_id}"
+            return link("attempt", id=mark.log_id)
         return link("job", name=name, status=mark.status, before=mark.log_id + 1)
 
     return Row(name, chart.marks(name, attempts_of), link("job", name=name))
